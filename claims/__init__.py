@@ -1,0 +1,1 @@
+"""The papers' claims as pytest checks, one file a finding."""

@@ -1,0 +1,20 @@
+"""Spectra of LLM hidden states and corpora. Exports are lazy, so importing this package loads no torch."""
+
+from importlib import import_module
+from typing import Any
+
+_EXPORTS = {
+    "Fit": "spectral.engine.fit",
+    "Monitor": "spectral.models.monitor",
+    "SpectralError": "spectral.errors",
+    "fit_alpha": "spectral.engine.spans",
+    "grade": "spectral.tasks.grading",
+    "window_alpha": "spectral.engine.windows",
+}
+__all__ = list(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module 'spectral' has no attribute {name!r}")
+    return getattr(import_module(_EXPORTS[name]), name)

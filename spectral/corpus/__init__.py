@@ -1,0 +1,1 @@
+"""Co-occurrence spectra, crystallized models and the depth sweep."""

@@ -1,0 +1,1 @@
+"""The stored format, the store, and recording into it."""

@@ -1,0 +1,1 @@
+"""Verdict rules, the baseline and the pytest plugin."""

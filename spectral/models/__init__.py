@@ -1,0 +1,1 @@
+"""The registry, loading, capture of block outputs, batched decoding and the live monitor."""

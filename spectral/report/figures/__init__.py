@@ -1,0 +1,1 @@
+"""One module of figures a finding."""

@@ -1,0 +1,1 @@
+"""Seeded task suites, users' task files and grading."""
