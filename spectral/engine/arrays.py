@@ -1,0 +1,113 @@
+"""What differs between the host and a GPU. The rest of the engine is written once for both.
+
+On the host the work is NumPy's, whose `x @ x.T` uses the symmetry, with matrices spread over threads and BLAS
+at one thread each. On a GPU it is torch's, in large batches. Torch is imported only if a tensor comes in.
+"""
+
+import math
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from threading import Lock
+from types import ModuleType
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from spectral.errors import SpectralError
+
+Array = Any
+"""A NumPy array or a torch tensor."""
+Result = TypeVar("Result")
+
+_HOST_DEVICES = ("cpu", "mps")  # MPS has no float64.
+_WORTH_THREADS = 3e6
+"""Operations below which starting threads costs more than it saves."""
+_blas_setting = Lock()
+
+
+def is_tensor(array: Array) -> bool:
+    return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
+
+
+def namespace(array: Array) -> ModuleType:
+    return sys.modules["torch"] if is_tensor(array) else np
+
+
+def working(array: Array) -> Array:
+    """The array as the engine works on it: in NumPy on the host, and otherwise where it is."""
+    if not is_tensor(array):
+        return np.asarray(array)
+    if array.device.type not in _HOST_DEVICES:
+        return array.detach()
+    array = array.detach().cpu()
+    return (array.float() if array.is_floating_point() and array.element_size() < 4 else array).numpy()
+
+
+def as_matrices(states: Array) -> tuple[Array, Callable[[Array], Array]]:
+    """`states` as (matrices, tokens, hidden), and a function that gives a result their shape, type and device."""
+    array = working(states)
+    if array.ndim < 2:
+        raise SpectralError(f"States need the shape (..., tokens, hidden), not {tuple(array.shape)}.")
+    if array.is_complex() if is_tensor(array) else array.dtype.kind not in "fiub":
+        raise SpectralError(f"States must be real numbers, not {array.dtype}.")
+    leading = tuple(array.shape[:-2])
+
+    def restore(result: Array) -> Array:
+        result = result.reshape(leading + tuple(result.shape[1:]))
+        if not is_tensor(states):
+            return result[()]
+        return namespace(states).as_tensor(result, device="cpu" if states.is_mps else states.device)
+
+    return array.reshape(math.prod(leading), *array.shape[-2:]), restore
+
+
+def scratch(like: Array, *shape: int) -> Array:
+    xp = namespace(like)
+    return xp.empty(shape, dtype=xp.float64, device=like.device)
+
+
+def tile_elements(like: Array) -> int:
+    """How many numbers to convert to float64 at once: what a core's cache holds, or enough to fill a GPU."""
+    return 2**25 if is_tensor(like) else 2**17
+
+
+def diagonal_blocks(gram: Array, size: int) -> Array:
+    """A view of every `size` × `size` block on the diagonal: (..., n, n) -> (..., n - size + 1, size, size)."""
+    shape = (*gram.shape[:-2], gram.shape[-1] - size + 1, size, size)
+    *outer, row, column = gram.stride() if is_tensor(gram) else gram.strides
+    strides = (*outer, row + column, row, column)
+    if is_tensor(gram):
+        return gram.as_strided(shape, strides)
+    return np.lib.stride_tricks.as_strided(gram, shape, strides, writeable=False)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def in_groups(work: Callable[[Array], Result], matrices: Array, *, held: int, cost: float) -> list[Result]:
+    """`work` on consecutive groups of matrices, each of which holds `held` numbers and takes `cost` operations."""
+    count = len(matrices)
+    threads = 1
+    if not is_tensor(matrices) and count > 1 and count * cost > _WORTH_THREADS:
+        threads = min(count, max((library.num_threads for library in _blas().lib_controllers), default=1))
+    room = max(1, (2**25 if is_tensor(matrices) else 2**21) // max(held, 1))
+    rounds = max(1, math.ceil(count / (room * threads)))
+    size = max(1, math.ceil(count / (rounds * threads)))
+    groups = [matrices[start : start + size] for start in range(0, max(count, 1), size)]
+
+    def quietly(group: Array) -> Result:
+        # Overflow and NaN are looked for in the Gram matrix, where they get a message of their own.
+        with np.errstate(all="ignore"):
+            return work(group)
+
+    if threads == 1:
+        return [quietly(group) for group in groups]
+    with _blas_setting, _blas().limit(limits=1), ThreadPoolExecutor(threads - 1) as pool:
+        others = {at: pool.submit(quietly, group) for at, group in enumerate(groups) if at % threads}
+        own = {at: quietly(group) for at, group in enumerate(groups) if at not in others}
+        return [own[at] if at in own else others[at].result() for at in range(len(groups))]

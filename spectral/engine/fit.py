@@ -1,0 +1,72 @@
+"""The power-law fit, and the other summaries of a spectrum. Whole spans, windows and the monitor all end here."""
+
+import math
+from dataclasses import dataclass
+
+from spectral.engine.arrays import Array, namespace
+
+CUT = 1e-6
+"""Singular values at or below this share of the largest are round-off, and are left out."""
+FEWEST = 3
+ESTIMATOR = {"centred": True, "values": "min(tokens - 1, hidden)", "cut": CUT, "fewest": FEWEST}
+"""Stored with evidence: runs made under other settings are not reused."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    """σₖ ∝ k^-α for each matrix. `alpha` and `r2` are NaN where fewer than three values are kept."""
+
+    alpha: Array
+    r2: Array
+    rank: Array
+    singular_values: Array
+    """(..., min(tokens - 1, hidden)), descending; zero where the rank rule leaves one out."""
+
+    @property
+    def spectral_entropy(self) -> Array:
+        """The entropy, in nats, of σₖ / Σσ."""
+        xp = namespace(self.singular_values)
+        shares = _shares(self.singular_values)
+        return xp.where(
+            self.rank > 0, -(shares * xp.log(xp.where(shares > 0, shares, 1.0))).sum(-1), math.nan
+        )
+
+    @property
+    def effective_rank(self) -> Array:
+        return namespace(self.singular_values).exp(self.spectral_entropy)
+
+    @property
+    def participation_ratio(self) -> Array:
+        return participation_ratio(self.singular_values)
+
+
+def _shares(values: Array) -> Array:
+    total = values.sum(-1)[..., None]
+    return values / namespace(values).where(total > 0, total, math.nan)
+
+
+def participation_ratio(values: Array) -> Array:
+    """(Σσ)² / Σσ² over the last axis; NaN for an empty spectrum."""
+    squares = (_shares(values) ** 2).sum(-1)
+    return 1 / namespace(values).where(squares > 0, squares, math.nan)
+
+
+def fit_spectrum(values: Array, cut: float = CUT) -> Fit:
+    """Least squares of ln σₖ on ln k, for descending float64 `values` of shape (..., k)."""
+    xp = namespace(values)
+    dot = xp.linalg.vecdot
+    kept = values > cut * values[..., :1]
+    weight = xp.asarray(kept, dtype=xp.float64)
+    rank = dot(weight, weight)
+    enough = rank >= FEWEST
+    count = xp.where(enough, rank, math.nan)
+
+    def centred(logs: Array) -> Array:
+        return (logs - (dot(logs, weight) / count)[..., None]) * weight
+
+    x = centred(xp.log(xp.arange(1, values.shape[-1] + 1, dtype=xp.float64, device=values.device)))
+    y = centred(xp.log(xp.where(kept, values, 1.0)))
+    xx, xy, yy = xp.where(enough, dot(x, x), math.nan), dot(x, y), dot(y, y)
+    flat = yy < 1e-24  # A line fits it perfectly, and the usual ratio would be round-off over round-off.
+    r2 = xp.where(flat & enough, 1.0, xy * xy / (xx * xp.where(flat, 1.0, yy)))
+    return Fit(-xy / xx, r2, xp.asarray(rank, dtype=xp.int64), values * weight)
