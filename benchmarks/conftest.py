@@ -1,0 +1,63 @@
+"""The `race` fixture: our code and its baselines, timed in turn so that they share the machine's moods."""
+
+import statistics
+import sys
+import time
+from importlib.metadata import version
+
+import pytest
+
+OURS = "spectral"
+
+
+def _timed(contestant):
+    torch = sys.modules.get("torch")
+    wait = torch.cuda.synchronize if torch and torch.cuda.is_initialized() else lambda: None
+    wait()
+    start = time.perf_counter()
+    contestant()
+    wait()
+    return time.perf_counter() - start
+
+
+@pytest.fixture
+def race(benchmark):
+    """`race(work, ours, {name: baseline})` stores every contestant's times, and returns their medians.
+
+    Nothing is asserted about time. `facts` go into the JSON beside the times.
+    """
+
+    def run(work, ours, baselines=None, *, rounds=5, warm_up=True, **facts):
+        contestants = {OURS: ours, **(baselines or {})}
+        seconds = {name: [] for name in contestants}
+        if warm_up:
+            for contestant in contestants.values():
+                contestant()
+
+        def run_baselines():
+            for name in baselines or {}:
+                seconds[name].append(_timed(contestants[name]))
+
+        benchmark.pedantic(lambda: seconds[OURS].append(_timed(ours)), setup=run_baselines, rounds=rounds)
+        benchmark.extra_info.update(work=work, seconds=seconds, **facts)
+        return {name: statistics.median(times) for name, times in seconds.items()}
+
+    return run
+
+
+def pytest_benchmark_update_machine_info(machine_info):
+    import psutil
+    import torch
+
+    # The default holds the host name, and these results are committed.
+    kept = {
+        "processor": machine_info["cpu"].get("brand_raw", machine_info["machine"]),
+        "cores": psutil.cpu_count(),
+        "gpu": torch.cuda.get_device_name() if torch.cuda.is_available() else None,
+        "python": machine_info["python_version"],
+        "torch": torch.__version__,
+        "transformers": version("transformers"),
+        "numpy": version("numpy"),
+    }
+    machine_info.clear()
+    machine_info.update(kept)

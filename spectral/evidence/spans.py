@@ -1,0 +1,55 @@
+"""The token ranges of a transcript that are fitted: the paper's three, and those that the controls need."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+PREFIXES = (8, 16, 32, 64, 128)
+LOOP = 12
+"""A response loops from the first run of this many tokens that it has written before."""
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    question_start: int
+    """The first token of the task's own text, after any template."""
+    prompt_length: int
+    response_length: int
+    unlooped_length: int
+    """Response tokens before it starts to repeat."""
+    answer_start: int
+    """Response tokens before the answer; all of them where none was found."""
+
+
+def unlooped_length(response: Sequence[int]) -> int:
+    seen = set()
+    for start in range(len(response) - LOOP + 1):
+        run = tuple(response[start : start + LOOP])
+        if run in seen:
+            return start
+        seen.add(run)
+    return len(response)
+
+
+def spans(marks: Landmarks) -> dict[str, tuple[int, int]]:
+    """Each span's start and stop. A prefix that the transcript does not reach is empty."""
+    prompt = marks.prompt_length
+    end = prompt + marks.response_length
+    matched = min(prompt - 1, marks.unlooped_length)
+    named = {
+        "whole": (0, end),
+        "prompt": (0, prompt),
+        "response": (prompt, end),
+        # Token 0 is an attention sink, with a state far larger than any other.
+        "whole_tail": (1, end),
+        "prompt_tail": (1, prompt),
+        "whole_unlooped": (0, prompt + marks.unlooped_length),
+        "response_unlooped": (prompt, prompt + marks.unlooped_length),
+        "prompt_matched": (prompt - matched, prompt),
+        "response_matched": (prompt, prompt + matched),
+        "whole_before_answer": (0, prompt + marks.answer_start),
+        "response_before_answer": (prompt, prompt + marks.answer_start),
+    }
+    for name, start in (("question", max(1, marks.question_start)), ("response", prompt)):
+        for count in PREFIXES:
+            named[f"{name}_{count}"] = (start, start + count) if start + count <= end else (0, 0)
+    return named

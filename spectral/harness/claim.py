@@ -1,0 +1,75 @@
+"""How a claim is declared: one decorated function, which pytest runs on each subject in its scope."""
+
+import inspect
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from spectral.harness.rules import Judgement
+from spectral.harness.subjects import Scope
+
+Basis = Literal["paper", "measured", "controlled"]
+Judge = Callable[[Any], Judgement]
+"""Takes a `Subject` or a `Group`, whichever the claim's scope gives."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One finding of a paper: a file in `claims/` and a section of the report."""
+
+    id: str
+    title: str
+    section: str
+    printed: str
+    """What the paper printed, in a phrase."""
+    order: int = 100
+    headline: bool = False
+    """Whether it gets a line on the report's first screen."""
+    replicates: tuple[str, ...] = ()
+    """Keys of the subjects that the paper reports this on. Rows on any other are extensions."""
+    figures: str = ""
+    """A module whose `draw(catalog, rows)` yields the section's figures."""
+
+    def claim(
+        self,
+        part: str,
+        basis: Basis,
+        scope: Scope,
+        *,
+        lead: bool = False,
+        replicates: Collection[str] | None = None,
+    ) -> Callable[[Judge], Any]:
+        """Turns a function into the pytest check `<id>.<part>`. Its docstring is the statement judged.
+
+        The `lead` claim of each basis is the one that the finding's headline reports.
+        """
+
+        def declare(judge: Judge) -> Any:
+            def test(claim_subject: Any, judge_claim: Callable[[Claim, Any], None]) -> None:
+                judge_claim(claim, claim_subject)
+
+            keys = tuple(self.replicates if replicates is None else replicates)
+            statement = " ".join((inspect.getdoc(judge) or part).split("\n\n")[0].split())
+            claim = Claim(self, f"{self.id}.{part}", basis, statement, scope, judge, lead, keys)
+            test.__name__, test.__doc__ = judge.__name__, judge.__doc__
+            vars(test)["_judged"] = claim
+            return test
+
+        return declare
+
+
+@dataclass(frozen=True)
+class Claim:
+    finding: Finding
+    id: str
+    basis: Basis
+    statement: str
+    scope: Scope
+    judge: Judge
+    lead: bool
+    replicates: tuple[str, ...]
+
+
+def declared(test: Any) -> Claim | None:
+    """The claim behind a test function, if it is one."""
+    return getattr(test, "_judged", None)

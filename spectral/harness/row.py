@@ -1,0 +1,89 @@
+"""A judged claim on one subject: what pytest workers send back, and what the report is made from."""
+
+import math
+from typing import Literal
+
+from pydantic import BaseModel
+
+from spectral.harness.claim import Basis, Claim, Finding
+from spectral.harness.rules import Judgement, Verdict
+
+
+class Row(BaseModel, frozen=True):
+    claim: str
+    subject: str
+    basis: Basis
+    kind: Literal["audit", "replication", "extension"]
+    verdict: Verdict
+    estimate: float | None
+    interval: tuple[float, float] | None
+    n: int
+    unit: str
+    reason: str
+    printed: str
+    p: float | None
+    details: dict[str, float | str | None]
+    evidence: str
+    """`shipped`, `cached` or `measured now`; empty where none was read."""
+    protocol: str
+    """Precision and a digest of the tasks, by which the baseline tells like from unlike."""
+    statement: str
+    lead: bool
+    position: int
+    """Of the claim in its file."""
+    finding: Finding
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.claim, self.subject, self.basis
+
+    @property
+    def shown(self) -> str:
+        """The estimate and its interval, as text."""
+        if self.estimate is None:
+            return ""
+        if self.interval is None or self.interval[0] == self.interval[1]:
+            return figure(self.estimate)
+        return f"{figure(self.estimate)} ({figure(self.interval[0])} to {figure(self.interval[1])})"
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value + 0.0:.3g}" if abs(value) < 999.5 else "1,000"
+
+
+def _stored(value: float | None) -> float | None:
+    # Six digits: the last ones differ between processors, and would make an unchanged report look changed.
+    return float(f"{value:.6g}") if value is not None and math.isfinite(value) else None
+
+
+def make_row(claim: Claim, subject: str, judgement: Judgement, evidence: str = "", protocol: str = "") -> Row:
+    estimate = judgement.estimate
+    low, high = _stored(estimate.low), _stored(estimate.high)
+    return Row(
+        claim=claim.id,
+        subject=subject,
+        basis=claim.basis,
+        kind="audit"
+        if claim.basis == "paper"
+        else "replication"
+        if subject in claim.replicates
+        else "extension",
+        verdict=judgement.verdict,
+        estimate=_stored(estimate.value),
+        interval=None if low is None or high is None else (low, high),
+        n=estimate.n,
+        unit=estimate.unit,
+        reason=judgement.reason,
+        printed=judgement.printed,
+        p=_stored(judgement.p),
+        details={
+            name: value if isinstance(value, str) else _stored(value)
+            for name, value in judgement.details.items()
+        },
+        evidence=evidence,
+        protocol=protocol,
+        statement=claim.statement,
+        lead=claim.lead,
+        position=claim.judge.__code__.co_firstlineno,
+        finding=claim.finding,
+    )

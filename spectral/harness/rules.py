@@ -1,0 +1,120 @@
+"""From an estimate to a verdict. The claims choose the rule and its numbers; the rules are here."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+
+from scipy.special import stdtr, stdtrit
+
+from spectral.analysis.estimate import TAIL, Estimate
+from spectral.printed import rounding
+
+SMALLEST_EFFECT = 0.05
+"""In α, in ρ and in AUC."""
+
+
+class Verdict(StrEnum):
+    SUPPORTED = "supported"
+    REFUTED = "refuted"
+    INCONCLUSIVE = "inconclusive"
+    UNMEASURED = "unmeasured"
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict
+    estimate: Estimate
+    reason: str
+    printed: str = ""
+    """The paper's value for this row, to be shown beside ours."""
+    details: Mapping[str, float | str] = field(default_factory=dict)
+    """Figures that the verdict does not rest on."""
+    p: float | None = None
+    """The one-sided p-value behind a supported or refuted verdict, for corrections across rows."""
+
+    def beside(self, printed: object = "", details: Mapping[str, float | str] | None = None) -> "Judgement":
+        return replace(
+            self, printed=str(printed) or self.printed, details={**self.details, **(details or {})}
+        )
+
+
+def inconclusive(estimate: Estimate, reason: str = "") -> Judgement:
+    return Judgement(Verdict.INCONCLUSIVE, estimate, reason or estimate.reason or "there is no interval")
+
+
+def _p(estimate: Estimate, bound: float) -> float:
+    """The chance of lying this far from `bound`, with the error that the interval implies on that side."""
+    reach = estimate.value - estimate.low if bound < estimate.value else estimate.high - estimate.value
+    df = min(estimate.df, 1e9)
+    return (
+        float(stdtr(df, -abs(estimate.value - bound) / reach * stdtrit(df, 1 - TAIL))) if reach > 0 else 0.0
+    )
+
+
+def direction(
+    estimate: Estimate, sign: float, smallest: float = SMALLEST_EFFECT, null: float = 0.0
+) -> Judgement:
+    """The claim that the quantity lies above (`sign` > 0) or below `null`, by at least `smallest`."""
+    if not estimate.has_interval:
+        return inconclusive(estimate)
+    sign, side = (1, "above") if sign > 0 else (-1, "below")
+    least, most = sorted(sign * (end - null) for end in (estimate.low, estimate.high))
+    wanted = null + sign * smallest
+    if most < smallest:
+        reason = f"the interval does not reach {wanted:g}, the smallest effect of interest"
+        return Judgement(Verdict.REFUTED, estimate, reason, p=_p(estimate, wanted))
+    if least > 0:
+        return Judgement(
+            Verdict.SUPPORTED, estimate, f"the interval lies {side} {null:g}", p=_p(estimate, null)
+        )
+    return inconclusive(estimate, f"the interval holds both {null:g} and {wanted:g}")
+
+
+def number(estimate: Estimate, low: float, high: float, null: float | None = 0.0) -> Judgement:
+    """The claim that the quantity lies from `low` to `high`. `null` is no effect, if there is such a value."""
+    if not estimate.has_interval:
+        return inconclusive(estimate)
+    band = f"the band {low:.4g} to {high:.4g}"
+    if estimate.high < low or estimate.low > high:
+        nearest = low if estimate.high < low else high
+        return Judgement(
+            Verdict.REFUTED, estimate, f"the interval lies outside {band}", p=_p(estimate, nearest)
+        )
+    if not low <= estimate.value <= high:
+        return inconclusive(estimate, f"the estimate is outside {band}, but the interval reaches it")
+    if null is not None and estimate.low <= null <= estimate.high:
+        return inconclusive(
+            estimate, f"the estimate is in {band}, but the interval holds {null:g}, no effect"
+        )
+    p = None if null is None else _p(estimate, null)
+    return Judgement(Verdict.SUPPORTED, estimate, f"the estimate is in {band}", p=p)
+
+
+def arithmetic(recomputed: Estimate, printed: float, omitted: str = "") -> Judgement:
+    """The claim that `printed` follows from printed inputs. `omitted` names an input that may be missing."""
+    slack = rounding(printed) + 1e-12
+    if recomputed.low - slack <= printed <= recomputed.high + slack:
+        return Judgement(Verdict.SUPPORTED, recomputed, "it recomputes, within rounding", str(printed))
+    if omitted:
+        return inconclusive(recomputed, f"it does not recompute, but {omitted}").beside(printed)
+    return Judgement(Verdict.REFUTED, recomputed, "it does not recompute, within rounding", str(printed))
+
+
+def statement(holds: bool, reason: str, value: float = math.nan, n: int = 0, unit: str = "") -> Judgement:
+    """A statement about printed numbers, such as a count or an ordering, that is simply true or false."""
+    estimate = Estimate(float(value), float(value), float(value), n, unit)
+    return Judgement(Verdict.SUPPORTED if holds else Verdict.REFUTED, estimate, reason)
+
+
+def all_of(parts: Mapping[str, Judgement]) -> Judgement:
+    """A claim that needs every named part. It shows the first part with the worst verdict."""
+    order = [Verdict.REFUTED, Verdict.INCONCLUSIVE, Verdict.SUPPORTED]
+    name, worst = min(parts.items(), key=lambda part: order.index(part[1].verdict))
+    chances = [part.p for part in parts.values() if part.p is not None and part.verdict == worst.verdict]
+    p = None
+    if chances:
+        p = max(chances) if worst.verdict == Verdict.SUPPORTED else min(1.0, min(chances) * len(parts))
+    others = ", and the other parts hold too" if worst.verdict == Verdict.SUPPORTED and len(parts) > 1 else ""
+    details = {label: part.estimate.value for label, part in parts.items()}
+    return replace(worst, reason=f"{name}: {worst.reason}{others}", p=p).beside(details=details)

@@ -1,0 +1,39 @@
+"""Float32 linear layers laid out once for oneDNN, which on many CPUs multiplies two to three times as fast.
+
+This changes the model in place and gives no gradients, so it is only for models that we load ourselves.
+"""
+
+import torch
+from torch import Tensor, nn
+
+_OPS = torch.ops.mkldnn
+_TYPICAL_ROWS = 64
+
+
+class PackedLinear(nn.Module):
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.in_features, self.out_features = linear.in_features, linear.out_features
+        self._packed = _OPS._reorder_linear_weight(linear.weight.detach(), _TYPICAL_ROWS)
+        # A copy, because any view of a memory-mapped checkpoint keeps all of it mapped.
+        self._bias = None if linear.bias is None else linear.bias.detach().clone()
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return _OPS._linear_pointwise(inputs, self._packed, self._bias, "none", [], "")
+
+
+def pack_linears(module: nn.Module) -> None:
+    """Swaps each plain float32 CPU `nn.Linear` inside `module` for a packed one, if this torch can.
+
+    The public route, `to_mkldnn`, lays the weights out again at every call and gains half as much; these
+    are the operators that `torch.compile` itself uses.
+    """
+    needed = ("_reorder_linear_weight", "_linear_pointwise")
+    if not (torch.backends.mkldnn.is_available() and all(hasattr(_OPS, name) for name in needed)):
+        return
+    for name in [name for name, _ in module.named_children()]:
+        child = getattr(module, name)
+        if type(child) is nn.Linear and child.weight.dtype == torch.float32 and child.weight.is_cpu:
+            setattr(module, name, PackedLinear(child))
+        else:
+            pack_linears(child)

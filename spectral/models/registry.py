@@ -1,0 +1,56 @@
+"""The models known by a short key. `-k` matches substrings, so no key contains another."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+PromptFormat = Literal["plain", "chat", "raw"]
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    key: str
+    repo: str
+    family: str
+    billions: float
+    """Parameters, as the model's name or the paper rounds them."""
+    format: PromptFormat
+    in_paper: bool = False
+    base: str = ""
+    """For a fine-tune, the key of the model that it is compared with."""
+
+    @property
+    def name(self) -> str:
+        return self.repo.rpartition("/")[2]
+
+
+_ROWS = (
+    ModelSpec("qwen0p5b", "Qwen/Qwen2.5-0.5B", "Qwen", 0.5, "plain", in_paper=True),
+    ModelSpec("qwen1p5b", "Qwen/Qwen2.5-1.5B", "Qwen", 1.5, "plain"),
+    ModelSpec("qwen3b", "Qwen/Qwen2.5-3B", "Qwen", 3, "plain", in_paper=True),
+    ModelSpec("qwen7b", "Qwen/Qwen2.5-7B", "Qwen", 7, "plain", in_paper=True),
+    ModelSpec(
+        "qwenit1p5b", "Qwen/Qwen2.5-1.5B-Instruct", "Qwen", 1.5, "chat", in_paper=True, base="qwen1p5b"
+    ),
+    ModelSpec("qwenit3b", "Qwen/Qwen2.5-3B-Instruct", "Qwen", 3, "chat", in_paper=True, base="qwen3b"),
+    ModelSpec(
+        "deepseek1p5b", "deepseek-ai/DeepSeek-R1-Distill-Qwen-1.5B", "DeepSeek-R1", 1.5, "chat", in_paper=True
+    ),
+    ModelSpec("pythia160m", "EleutherAI/pythia-160m", "Pythia", 0.16, "plain"),
+    ModelSpec("pythia410m", "EleutherAI/pythia-410m", "Pythia", 0.41, "plain"),
+    ModelSpec("pythia1b", "EleutherAI/pythia-1b", "Pythia", 1, "plain", in_paper=True),
+    ModelSpec("pythia2p8b", "EleutherAI/pythia-2.8b", "Pythia", 2.8, "plain", in_paper=True),
+    ModelSpec("phi2", "microsoft/phi-2", "Phi", 2.7, "plain", in_paper=True),
+    ModelSpec("phi3p5", "microsoft/Phi-3.5-mini-instruct", "Phi", 3.8, "chat", in_paper=True, base="phi2"),
+    ModelSpec("tinyllama", "TinyLlama/TinyLlama-1.1B-Chat-v1.0", "Llama", 1.1, "chat", in_paper=True),
+    ModelSpec("smol135m", "HuggingFaceTB/SmolLM2-135M", "SmolLM2", 0.135, "plain"),
+    ModelSpec("smolit135m", "HuggingFaceTB/SmolLM2-135M-Instruct", "SmolLM2", 0.135, "chat", base="smol135m"),
+    ModelSpec("smol360m", "HuggingFaceTB/SmolLM2-360M", "SmolLM2", 0.36, "plain"),
+    ModelSpec("smolit360m", "HuggingFaceTB/SmolLM2-360M-Instruct", "SmolLM2", 0.36, "chat", base="smol360m"),
+)
+MODELS = {row.key: row for row in _ROWS}
+PAPER_MODELS = tuple(row.key for row in _ROWS if row.in_paper)
+
+
+def find(name: str) -> ModelSpec | None:
+    """The row with this key or hub id, in any letter case."""
+    return next((row for row in _ROWS if name.lower() in (row.key, row.repo.lower())), None)
