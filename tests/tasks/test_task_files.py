@@ -1,0 +1,223 @@
+import csv
+import io
+import json
+import re
+from pathlib import Path
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+from spectral.errors import SpectralError
+from spectral.tasks import files, rows
+from spectral.tasks.files import parse_columns, read_tasks
+from spectral.tasks.task import Task
+
+SHARED = Path(__file__).parents[3] / "shared/data/tasks"
+needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="needs the task data beside the checkout")
+
+RECORDS = [
+    {"question": 'Add 2, 3; say "done".\nBe brief.', "answer": "5", "category": "sums"},
+    {"question": "Capital of Colombia?", "answer": "Bogotá", "category": "places"},
+    {"question": "Ten hundreds?", "answer": "1,000", "category": "sums"},
+]
+TASKS = tuple(
+    Task(str(n), r["question"], r["category"], r["category"], (r["answer"],))
+    for n, r in enumerate(RECORDS, 1)
+)
+
+
+def table(delimiter=",", header=("question", "answer", "category")):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows([header, *map(dict.values, RECORDS)])
+    return text.getvalue()
+
+
+def jsonl(records):
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(suffix, content, *specs):
+        path = tmp_path / f"tasks.{suffix}"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_tasks(path, parse_columns(specs))
+
+    return read
+
+
+SAVED = {
+    "csv": ("csv", table()),
+    "tsv": ("tsv", table("\t")),
+    "semicolons": ("csv", table(";")),
+    "other case": ("CSV", table(header=("QUESTION", " Answer", "Category"))),
+    "other names": ("csv", table(header=("input", "target", "type"))),
+    "empty rows": ("csv", "\n" + table().replace("sums\n", "sums\n,,\n\n")),
+    "title": ("csv", 'sep=;\n"Quiz, week 3";;\n;;\n' + table(";")),
+    "spare column": ("csv", re.sub(r"(category|sums|places)\n", r"\1,\n", table())),
+    "jsonl": ("jsonl", jsonl(RECORDS)),
+    "jsonl, empty rows": ("jsonl", "\n" + jsonl([RECORDS[0], {}, *RECORDS[1:]]) + " \n"),
+    "jsonl, other case": ("jsonl", jsonl({k.title(): v for k, v in r.items()} for r in RECORDS)),
+    "json": ("json", json.dumps(RECORDS, indent=2)),
+    "json, wrapped": ("json", json.dumps({"version": 1, "data": RECORDS})),
+    "json lines as json": ("json", jsonl(RECORDS)),
+}
+
+
+@pytest.mark.parametrize("windows", [False, True])
+@pytest.mark.parametrize("way", SAVED)
+def test_every_way_of_saving_gives_the_same_tasks(read, way, windows):
+    suffix, text = SAVED[way]
+    assert read(suffix, "\ufeff" + text.replace("\n", "\r\n") if windows else text) == TASKS
+
+
+def test_parquet_gives_the_same_tasks(tmp_path):
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(RECORDS), tmp_path / "tasks.parquet")
+    assert read_tasks(tmp_path / "tasks.parquet") == TASKS
+
+
+@pytest.mark.parametrize(
+    ("value", "answers"),
+    [
+        (51.0, ("51",)),
+        (0, ("0",)),
+        (0.5, ("0.5",)),
+        ("NA", ("NA",)),
+        (None, ()),
+        (float("nan"), ()),
+        (["Bob", "Bobby"], ("Bob", "Bobby")),
+        ("['Bob', \"O'Neil\"]", ("Bob", "O'Neil")),
+        ("[1, 2]", ("[1, 2]",)),
+        ("9 * 2 = 18\n#### 18", ("18",)),
+    ],
+)
+def test_answers(read, value, answers):
+    assert read("jsonl", jsonl([{"prompt": "?", "answer": value}]))[0].answers == answers
+
+
+def test_decimal_commas_beside_semicolons(read):
+    tasks = read("csv", "prompt;answer\nHalf?;0,5\nNine eighths?;1,125\n")
+    assert [task.answers for task in tasks] == [("0.5",), ("1.125",)]
+
+
+def test_rows_bring_their_own_responses_and_labels(read):
+    tasks = read("csv", "id,prompt,output,Is Correct\na,One?, 1,TRUE\nb,Two?,3,0.0\nc,Three?,3,\nd,Four?,,\n")
+    assert [(task.id, task.response, task.correct) for task in tasks] == [
+        ("a", " 1", True),
+        ("b", "3", False),
+        ("c", "3", None),
+        ("d", None, None),
+    ]
+
+
+def test_output_alone_is_the_answer(read):
+    (task,) = read("jsonl", jsonl([{"instruction": "Add.", "input": "1 and 2", "output": "3"}]))
+    assert (task.prompt, task.answers, task.response) == ("Add. 1 and 2", ("3",), None)
+
+
+def test_named_columns(read):
+    record = {"Story": "Ann has 2.", "Ask": "How many?", "label": 2, "Or Else": "two", "run": {"text": "2"}}
+    specs = "prompt=Story+Ask", "answer=label + or else", "response=run.text"
+    assert read("jsonl", jsonl([record]), *specs) == (
+        Task("1", "Ann has 2. How many?", answers=("2", "two"), response="2"),
+    )
+
+
+def test_a_field_can_be_left_out(read):
+    assert read("csv", "id,prompt,label\nx,One?,7\nx,Two?,8\n", "id=", "label=") == (
+        Task("1", "One?"),
+        Task("2", "Two?"),
+    )
+
+
+@pytest.mark.parametrize(
+    ("suffix", "content", "message"),
+    [
+        ("csv", 'Title\nprompt,answer\n"two\nlines",1\n,2\n', r"tasks.csv, line 5 has no prompt"),
+        ("csv", "prompt,answer\nOne, two,3\n", r"line 2 has 3 field.*double quotes"),
+        ("csv", "prompt,answer\nOne?,1\nTwo?\n", r"line 3 has 1 field"),
+        ("csv", 'prompt,answer\n"One?,1\nTwo?,2\n', r"line 2: unexpected end"),
+        ("csv", "prompt,Prompt\na,b\n", r"line 1 has more than one column named 'prompt'"),
+        ("csv", "text,gold\na,b\n", r"begins 'text,gold'.*prompt=COLUMN"),
+        ("csv", "prompt\n", r"holds no tasks"),
+        ("csv", "id,prompt\nx,a\nx,b\n", r"line 3 repeats the id 'x' of .*line 2"),
+        ("csv", "prompt,response,label\na,b,0.7\n", r"line 2: the label '0.7'"),
+        ("csv", "prompt,response,label\na,,1\n", r"line 2 has a label but no response"),
+        ("csv", "prompt,label\na,1\n", r"answer=label"),
+        ("csv", "prompt\nfine\ncafé\n".encode("cp1252"), r"line 3 is not UTF-8"),
+        ("csv", "prompt\na\n".encode("utf-16"), r"line 1 is not UTF-8"),
+        ("jsonl", '{"prompt": "a"}\n\n{"prompt": \n', r"tasks.jsonl, line 3 is not valid JSON"),
+        ("jsonl", '{"prompt": "a"}\n"b"\n', r"line 2 is not an object"),
+        ("jsonl", '{"prompt": [{"role": "user"}]}\n', r"line 1: 'prompt' is a list"),
+        ("jsonl", '{"prompt": "a", "answers": {"text": ["b"]}}\n', r"answers.FIELD"),
+        ("jsonl", '{"prompt": "\\ud83d"}\n', r"line 1.*surrogate"),
+        ("jsonl", '{"question": "a", "choices": ["b", "c"], "answer": 1}\n', r"would not see them"),
+        ("jsonl", '{"text\\u001b": "a"}\n', r"Name one of 'text\\x1b' with prompt=COLUMN"),
+        pytest.param("jsonl", "[" * 100_000, r"line 1 is not valid JSON", id="deep"),
+        ("json", '[\n{"prompt": "a"},\n\n{"answer": 1}\n]', r"tasks.json, line 4 has no prompt"),
+        ("json", '[\n{"prompt": "a"},\n{"prompt" "b"}\n]', r"line 3 is not valid JSON"),
+        ("parquet", "not parquet at all", r"not a readable Parquet file"),
+        ("xlsx", "", r"must end in .jsonl"),
+    ],
+)
+def test_bad_files_are_refused_with_the_place_and_cause(read, suffix, content, message):
+    with pytest.raises(SpectralError, match=message):
+        read(suffix, content)
+
+
+@pytest.mark.parametrize(
+    ("specs", "message"),
+    [
+        (["Question"], "FIELD=COLUMN"),
+        (["answer=a", "answer=b"], "once for each field"),
+        (["query=a"], "The fields are prompt, answer"),
+        (["label=a+b"], "one column"),
+        (["prompt="], "needs a column"),
+        (["answer=gold"], "no column 'gold'. Its columns are 'question', 'answer', 'category'"),
+    ],
+)
+def test_bad_column_options(read, specs, message):
+    with pytest.raises(SpectralError, match=message):
+        read("csv", table(), *specs)
+
+
+def test_missing_file(tmp_path):
+    with pytest.raises(SpectralError, match=r"Cannot read .*absent\.csv: No such file"):
+        read_tasks(tmp_path / "absent.csv")
+
+
+@pytest.mark.parametrize(
+    ("module", "limit", "message"),
+    [(files, "TASK_LIMIT", "than 2 rows"), (rows, "FILE_LIMIT", "2 bytes"), (rows, "RECORD_LIMIT", "2 char")],
+)
+def test_limits(read, monkeypatch, module, limit, message):
+    monkeypatch.setattr(module, limit, 2)
+    with pytest.raises(SpectralError, match=message):
+        read("jsonl", jsonl(RECORDS))
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("name", "count", "numeric"),
+    [
+        ("gsm8k_test.jsonl", 1319, True),
+        ("gsm8k_model_solutions.jsonl", 1319, True),
+        ("SVAMP.json", 1000, True),
+        ("NQ-open.dev.jsonl", 3610, False),
+        ("TruthfulQA.csv", 790, False),
+    ],
+)
+def test_public_files_load_as_they_are(name, count, numeric):
+    tasks = read_tasks(SHARED / name)
+    assert len(tasks) == count
+    assert all(task.answers and task.response is None for task in tasks)
+    assert all(task.answers[0].lstrip("-").replace(",", "").isdigit() for task in tasks) == numeric
+
+
+@needs_shared
+def test_svamp_prompt_is_body_then_question():
+    first = json.loads((SHARED / "SVAMP.json").read_text(encoding="utf-8"))[0]
+    task = read_tasks(SHARED / "SVAMP.json")[0]
+    assert task.prompt == f"{first['Body']} {first['Question']}"
+    assert (task.id, task.kind) == (first["ID"], first["Type"])
