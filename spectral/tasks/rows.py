@@ -17,7 +17,7 @@ RECORD_LIMIT = 1 << 28
 FILE_LIMIT = 1 << 30
 """Bytes in a file given by its path. A stream has no such limit."""
 _HEADER_WITHIN = 50
-_UNDECODED = re.compile("[\0\udc80-\udcff]")
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _BETWEEN_VALUES = re.compile(r"[ \t\r\n,]*")
 
 
@@ -73,7 +73,8 @@ def jsonl_rows(stream: TextIO, name: str) -> Iterator[Row]:
             try:
                 record = json.loads(text)
             except (ValueError, RecursionError) as error:
-                raise _not_json(name, number, error) from error
+                problem = _not_json(name, number, error)
+                raise SpectralError(f"{problem} JSONL holds one whole object on each line.") from error
             yield from _record(record, f"{name}, line {number}")
 
 
@@ -82,8 +83,10 @@ def table_rows(stream: TextIO, name: str, wanted: Collection[str], delimiters: s
     csv.field_size_limit(max(csv.field_size_limit(), RECORD_LIMIT))
     lines = _lines(stream, name)
     top, delimiter, header = _header(lines, name, wanted, delimiters)
-    keys = _keys(header, f"{name}, line {top}")
-    reader = csv.reader(lines, delimiter=delimiter, strict=True)
+    names = [cell.strip() for cell in header]
+    keys = _keys(names, f"{name}, line {top}")
+    spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
+    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=spaced)
     while True:
         origin = f"{name}, line {top + reader.line_num + 1}"
         try:
@@ -94,9 +97,9 @@ def table_rows(stream: TextIO, name: str, wanted: Collection[str], delimiters: s
             ) from error
         if cells is None:
             return
-        if cells == header or not any(map(str.strip, cells)):
+        if not any(trimmed := [cell.strip() for cell in cells]) or trimmed == names:
             continue
-        if len(cells) < len(keys) or any(map(str.strip, cells[len(keys) :])):
+        if len(cells) < len(keys) or any(trimmed[len(keys) :]):
             raise SpectralError(
                 f"{origin} has {len(cells)} field(s), but the header has {len(keys)}. "
                 f"Give every column a field, and put any text that holds {delimiter!r} in double quotes."
@@ -108,8 +111,10 @@ def _lines(stream: TextIO, name: str) -> Iterator[str]:
     for number, line in enumerate(iter(lambda: stream.readline(RECORD_LIMIT + 1), ""), 1):
         if len(line) > RECORD_LIMIT:
             raise SpectralError(f"{name}, line {number} is longer than {RECORD_LIMIT:,} characters.")
-        if "\0" in line or (not line.isascii() and _UNDECODED.search(line)):
+        if not line.isascii() and _UNDECODED.search(line):
             raise SpectralError(f"{name}, line {number} is not UTF-8 text. Save the file as UTF-8.")
+        if "\0" in line:
+            raise SpectralError(f"{name}, line {number} holds a NUL character: is it binary, or UTF-16?")
         yield line
 
 
@@ -147,9 +152,9 @@ def _record(record: object, origin: str) -> Iterator[Row]:
         yield Row(dict(zip(_keys(record, origin), record.values(), strict=True)), origin)
 
 
-def _not_json(name: str, line: int, error: Exception) -> SpectralError:
+def _not_json(name: str, line: int, error: Exception) -> str:
     cause = error.msg if isinstance(error, json.JSONDecodeError) else "a value is too long or too deep"
-    return SpectralError(f"{name}, line {line} is not valid JSON: {cause}.")
+    return f"{name}, line {line} is not valid JSON: {cause}."
 
 
 def _json_rows(stream: TextIO, name: str) -> Iterator[Row]:
@@ -175,7 +180,7 @@ def _json_values(text: str, name: str, start: int, stop: int) -> Iterator[tuple[
         try:
             value, start = decoder.raw_decode(text, counted)
         except (ValueError, RecursionError) as error:
-            raise _not_json(name, getattr(error, "lineno", line), error) from error
+            raise SpectralError(_not_json(name, getattr(error, "lineno", line), error)) from error
         yield line, value
 
 

@@ -235,6 +235,7 @@ def test_unknown_suite_lists_the_known_ones():
         builtin_suite("phases")
 
 
-def test_building_suites_and_grading_load_no_torch():
-    code = "import sys, spectral.tasks.suites, spectral.tasks.grading; print('torch' in sys.modules)"
+def test_tasks_package_loads_no_torch():
+    code = "import sys, spectral.tasks.suites, spectral.tasks.grading, spectral.tasks.files; "
+    code += "print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

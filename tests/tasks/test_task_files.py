@@ -96,6 +96,11 @@ def test_answers(read, value, answers):
     assert read("jsonl", jsonl([{"prompt": "?", "answer": value}]))[0].answers == answers
 
 
+def test_spaces_after_commas_and_a_repeated_header(read):
+    part = 'prompt, response\nHi?, "Yes, hi"\n'
+    assert [(task.prompt, task.response) for task in read("csv", part * 2)] == [("Hi?", "Yes, hi")] * 2
+
+
 def test_decimal_commas_beside_semicolons(read):
     tasks = read("csv", "prompt;answer\nHalf?;0,5\nNine eighths?;1,125\n")
     assert [task.answers for task in tasks] == [("0.5",), ("1.125",)]
@@ -148,6 +153,7 @@ def test_a_field_can_be_left_out(read):
         ("csv", "prompt\nfine\ncafé\n".encode("cp1252"), r"line 3 is not UTF-8"),
         ("csv", "prompt\na\n".encode("utf-16"), r"line 1 is not UTF-8"),
         ("jsonl", '{"prompt": "a"}\n\n{"prompt": \n', r"tasks.jsonl, line 3 is not valid JSON"),
+        ("csv", "prompt\na\0\n", r"line 2 holds a NUL"),
         ("jsonl", '{"prompt": "a"}\n"b"\n', r"line 2 is not an object"),
         ("jsonl", '{"prompt": [{"role": "user"}]}\n', r"line 1: 'prompt' is a list"),
         ("jsonl", '{"prompt": "a", "answers": {"text": ["b"]}}\n', r"answers.FIELD"),
