@@ -1,0 +1,97 @@
+"""The area under the ROC curve, counting only pairs within a group: a fold, or a task type in a fold."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import ndtri
+
+from spectral.analysis.estimate import TAIL, Estimate, t_interval
+
+UNIT = "problems"
+_ONE_CLASS = "there is no right answer to compare with a wrong one"
+
+
+def ranks(scores: np.ndarray) -> np.ndarray:
+    """From 0 along the last axis. Scores that differ by round-off alone share their mean rank."""
+    order = np.argsort(scores)
+    ordered = np.take_along_axis(scores, order, -1)
+    places = np.arange(scores.shape[-1], dtype=float)
+    tied = np.diff(ordered) < 1e-9
+    if tied.any():
+        edge = np.zeros((*tied.shape[:-1], 1), bool)
+        first = np.maximum.accumulate(np.where(np.concatenate([edge, tied], -1), 0, places), -1)
+        ends = np.where(np.concatenate([tied, edge], -1), np.inf, places)
+        places = (first + np.minimum.accumulate(ends[..., ::-1], -1)[..., ::-1]) / 2
+    ranked = np.empty(scores.shape)
+    np.put_along_axis(ranked, order, places, -1)
+    return ranked
+
+
+def _members(groups: np.ndarray) -> Iterator[np.ndarray]:
+    return (np.flatnonzero(groups == group) for group in np.unique(groups))
+
+
+def _counts(labels: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    right = np.bincount(groups, labels)
+    return right, np.bincount(groups) - right
+
+
+def areas(scores: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The AUC of each set: `scores` and `labels` broadcast to (..., problems) -> (...)."""
+    wins = pairs = np.zeros(())
+    for members in _members(groups):
+        held = labels[..., members]
+        right = held.sum(-1)
+        wins = wins + np.vecdot(ranks(scores[..., members]), held) - right * (right - 1) / 2
+        pairs = pairs + right * (len(members) - right)
+    return wins / pairs
+
+
+def auc(scores: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Estimate:
+    """With a score interval on Hanley and McNeil's variance, which does not collapse at an AUC of 1."""
+    right, wrong = _counts(labels, groups)
+    pairs = right * wrong
+    if not pairs.any():
+        return Estimate(math.nan, n=len(labels), unit=UNIT, reason=_ONE_CLASS)
+    value = float(areas(scores, labels, groups))
+    z, total = float(ndtri(1 - TAIL)), float(pairs.sum())
+    others = float(pairs @ ((right + wrong) / 2 - 1)) / total
+
+    def end(outside: float) -> float:
+        inside = value
+        for _ in range(40):
+            a = (inside + outside) / 2
+            variance = a * (1 - a) * (1 + others * ((1 - a) / (2 - a) + a / (1 + a))) / total
+            inside, outside = (a, outside) if (a - value) ** 2 <= z**2 * variance else (inside, a)
+        return inside
+
+    return Estimate(value, end(0.0), end(1.0), len(labels), UNIT)
+
+
+def auc_difference(first: np.ndarray, second: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Estimate:
+    """Mean AUC of the sets `first` (sets, problems) less that of `second`, with DeLong's paired interval."""
+    right, wrong = _counts(labels, groups)
+    pairs = right @ wrong
+    if not pairs:
+        return Estimate(math.nan, n=len(labels), unit=UNIT, reason=_ONE_CLASS)
+    share = (_wins(first, labels, groups) - _wins(second, labels, groups)) / pairs
+    value = share[labels].sum()
+    spread = share - value * np.where(labels, wrong[groups], right[groups]) / pairs
+    sizes = np.array([labels.sum(), (~labels).sum()])
+    if sizes.min() < 2:
+        return Estimate(float(value), n=len(labels), unit=UNIT, reason="one class has a single problem")
+    parts = np.array([np.square(spread[side]).sum() for side in (labels, ~labels)]) * sizes / (sizes - 1)
+    df = parts.sum() ** 2 / (parts**2 / (sizes - 1)).sum() if parts.any() else math.nan
+    return t_interval(value, math.sqrt(parts.sum()), df, len(labels), UNIT)
+
+
+def _wins(scores: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """How many of each problem's pairs are in the right order, averaged over the sets."""
+    wins = np.zeros(len(labels))
+    for members in _members(groups):
+        held, ranked = labels[members], ranks(scores[:, members])
+        right, wrong = members[held], members[~held]
+        wins[right] = (ranked[:, held] - ranks(scores[:, right])).mean(0)
+        wins[wrong] = len(right) - (ranked[:, ~held] - ranks(scores[:, wrong])).mean(0)
+    return wins

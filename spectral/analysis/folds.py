@@ -1,0 +1,60 @@
+"""Stratified 5-fold cross-validation (G §3.2). Whatever is fitted sees only the training part of a fold."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from spectral.analysis.logistic import fit_logistic, logits, scaler
+
+FOLDS = 5
+SEED = 0
+PERMUTATIONS = 1000
+_ELEMENTS = 2**18
+"""Of one batch of permutations, so that memory does not grow with their number times the problems'."""
+
+
+def shortage(labels: np.ndarray, least: int = FOLDS) -> str:
+    """Why these labels cannot be cross-validated; empty if they can."""
+    right, wrong = int(labels.sum()), int((~labels).sum())
+    if min(right, wrong) >= least:
+        return ""
+    return f"{right} right and {wrong} wrong answers, and cross-validation needs {least} of each"
+
+
+def stratified(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A fold for each problem, with each class dealt out evenly."""
+    folds = np.empty(len(labels), int)
+    folds[np.lexsort((rng.random(len(labels)), labels))] = np.arange(len(labels)) % FOLDS
+    return folds
+
+
+def splits(folds: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The training and the held-out problems of each fold."""
+    return ((np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(FOLDS))
+
+
+def orders(folds: np.ndarray, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Batches (orders, problems): the true order first, then `count` shuffles that keep to the folds."""
+    batch = max(1, _ELEMENTS // len(folds))
+    for start in range(0, count + 1, batch):
+        block = np.tile(np.arange(len(folds)), (min(batch, count + 1 - start), 1))
+        shuffled = block[1:] if start == 0 else block
+        for _, held in splits(folds):
+            shuffled[:, held] = rng.permuted(shuffled[:, held], axis=1)
+        yield block
+
+
+def predicted(known: np.ndarray, labels: np.ndarray, new: np.ndarray, penalty: float = 1.0) -> np.ndarray:
+    """Logits (sets, new problems) of models scaled and fitted on `known`, with `labels` (sets, problems)."""
+    scale = scaler(known)
+    return logits(fit_logistic(scale(known), labels, penalty=penalty), scale(new))
+
+
+def out_of_fold(
+    features: np.ndarray, labels: np.ndarray, folds: np.ndarray, penalty: float = 1.0
+) -> np.ndarray:
+    """Each problem's logit from the model that did not see it: (sets, problems), as `labels` is."""
+    scores = np.empty(labels.shape)
+    for train, held in splits(folds):
+        scores[:, held] = predicted(features[train], labels[:, train], features[held], penalty)
+    return scores
