@@ -47,7 +47,7 @@ def working(array: Array) -> Array:
 
 
 def as_matrices(states: Array) -> tuple[Array, Callable[[Array], Array]]:
-    """`states` as (matrices, tokens, hidden), and a function that gives a result their shape, type and device."""
+    """`states` as (matrices, tokens, hidden), and a function that gives results their shape and type."""
     array = working(states)
     if array.ndim < 2:
         raise SpectralError(f"States need the shape (..., tokens, hidden), not {tuple(array.shape)}.")
@@ -75,7 +75,7 @@ def tile_elements(like: Array) -> int:
 
 
 def diagonal_blocks(gram: Array, size: int) -> Array:
-    """A view of every `size` × `size` block on the diagonal: (..., n, n) -> (..., n - size + 1, size, size)."""
+    """A view of every square block on the diagonal: (..., n, n) -> (..., n - size + 1, size, size)."""
     shape = (*gram.shape[:-2], gram.shape[-1] - size + 1, size, size)
     *outer, row, column = gram.stride() if is_tensor(gram) else gram.strides
     strides = (*outer, row + column, row, column)
@@ -89,8 +89,8 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def in_groups(work: Callable[[Array], Result], matrices: Array, *, held: int, cost: float) -> list[Result]:
-    """`work` on consecutive groups of matrices, each of which holds `held` numbers and takes `cost` operations."""
+def in_groups(work: Callable[[slice], Result], matrices: Array, *, held: int, cost: float) -> list[Result]:
+    """`work` on consecutive groups of matrices. One matrix holds `held` numbers and takes `cost` steps."""
     count = len(matrices)
     threads = 1
     if not is_tensor(matrices) and count > 1 and count * cost > _WORTH_THREADS:
@@ -98,9 +98,9 @@ def in_groups(work: Callable[[Array], Result], matrices: Array, *, held: int, co
     room = max(1, (2**25 if is_tensor(matrices) else 2**21) // max(held, 1))
     rounds = max(1, math.ceil(count / (room * threads)))
     size = max(1, math.ceil(count / (rounds * threads)))
-    groups = [matrices[start : start + size] for start in range(0, max(count, 1), size)]
+    groups = [slice(start, start + size) for start in range(0, max(count, 1), size)]
 
-    def quietly(group: Array) -> Result:
+    def quietly(group: slice) -> Result:
         # Overflow and NaN are looked for in the Gram matrix, where they get a message of their own.
         with np.errstate(all="ignore"):
             return work(group)

@@ -1,4 +1,4 @@
-"""The power-law fit, and the other summaries of a spectrum. Whole spans, windows and the monitor all end here."""
+"""The power-law fit and the other summaries of a spectrum, for spans, windows and the monitor alike."""
 
 import math
 from dataclasses import dataclass

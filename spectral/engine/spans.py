@@ -27,7 +27,10 @@ def fit_spans(states: Array, spans: Sequence[Span] | None = None) -> list[Fit]:
     distinct = list(dict.fromkeys(spans))
     side = min(tokens, hidden)
     groups = in_groups(
-        lambda group: _spectra(group, distinct), matrices, held=side**2, cost=(side + 20) * tokens * hidden
+        lambda group: _spectra(matrices[group], distinct),
+        matrices,
+        held=side**2,
+        cost=(side + 20) * tokens * hidden,
     )
     fits = {}
     for span, values in zip(distinct, zip(*groups, strict=True), strict=True):

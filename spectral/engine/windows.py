@@ -7,7 +7,7 @@ subtracted or carried along, nothing cancels and nothing drifts.
 
 import math
 import operator
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -39,27 +39,38 @@ def window_alpha(states: Array, window: int = WINDOW) -> Array:
     """α of each window: (..., tokens, hidden) -> (..., tokens - window + 1), empty if no window is full."""
     window = checked_window(window)
     matrices, restore = as_matrices(states)
+    return restore(track(matrices, window))
+
+
+def track(matrices: Array, window: int, wanted: Array | None = None) -> Array:
+    """α of the (matrices, windows) that are `wanted`. The others are NaN, whatever their states hold."""
     count, tokens, hidden = matrices.shape
-    track = scratch(matrices, count, max(tokens - window + 1, 0))
+    xp = namespace(matrices)
+    alpha = scratch(matrices, count, max(tokens - window + 1, 0))
+    if wanted is None:
+        wanted = xp.broadcast_to(xp.ones(1, dtype=xp.bool, device=matrices.device), alpha.shape)
     stretch = max(window, 2**16 // window**2)
-    for start in range(0, track.shape[1], stretch):
-        piece = matrices[:, start : start + stretch + window - 1]
-        size = piece.shape[1]
+
+    def fill(start: int, group: slice) -> None:
+        piece, here = matrices[group, start : start + stretch + window - 1], slice(start, start + stretch)
+        values, doubtful = solve_windows(step_grams(piece, window), hidden, wanted[group, here])
+        places = xp.argwhere(doubtful)
+        step = max(1, tile_elements(piece) // (window * max(hidden, 1)))
+        for first in range(0, len(places), step):
+            at, begin = places[first : first + step].T
+            members = begin[:, None] + xp.arange(window, device=piece.device)
+            values[at, begin] = from_svd(piece[at[:, None], members])
+        alpha[group, here] = fit_spectrum(values).alpha
+
+    for start in range(0, alpha.shape[1], stretch):
+        size = min(stretch, alpha.shape[1] - start)
         cost = size * window * (4 * hidden + 1000 * window)
-        groups = in_groups(lambda group: _alpha(group, window), piece, held=8 * size * window**2, cost=cost)
-        track[:, start : start + stretch] = namespace(track).concat(groups)
-    return restore(track)
-
-
-def _alpha(matrices: Array, window: int) -> Array:
-    values, doubtful = solve_windows(step_grams(matrices, window), matrices.shape[-1])
-    for at, start in namespace(matrices).argwhere(doubtful).tolist():
-        values[at, start] = from_svd(matrices[at, start : start + window])
-    return fit_spectrum(values).alpha
+        in_groups(partial(fill, start), matrices, held=8 * size * window**2, cost=cost)
+    return alpha
 
 
 def step_grams(matrices: Array, window: int) -> Array:
-    """Inner products of each window's steps: (matrices, windows, window - 1, window - 1). Never waits for a GPU."""
+    """Products of each window's steps: (matrices, windows, window - 1, window - 1). No GPU is waited for."""
     xp = namespace(matrices)
     count, tokens, hidden = matrices.shape
     windows = tokens - window + 1
@@ -81,16 +92,17 @@ def step_grams(matrices: Array, window: int) -> Array:
     return grams
 
 
-def solve_windows(grams: Array, hidden: int) -> tuple[Array, Array]:
-    """Singular values of the windows whose `step_grams` these are, and whether each is in doubt."""
+def solve_windows(grams: Array, hidden: int, wanted: Array) -> tuple[Array, Array]:
+    """Singular values from `step_grams`, zero for a window that is not wanted, and which are in doubt."""
     xp = namespace(grams)
     leading, size = grams.shape[:-2], grams.shape[-1]
     basis = _basis(size, xp, grams.device)
+    grams[~wanted] = 0.0
     flat = grams.reshape(-1, size, size)
     cancelled = xp.einsum("mii->mi", flat) @ (basis * basis).sum(-1)
     values, doubtful = from_gram(basis.mT @ flat @ basis, cancelled)
     kept = min(size, hidden)
-    return values[:, :kept].reshape(*leading, kept), doubtful.reshape(leading)
+    return values[:, :kept].reshape(*leading, kept), doubtful.reshape(leading) & wanted
 
 
 @lru_cache(maxsize=16)

@@ -10,7 +10,7 @@ def checkpoint_features(track: np.ndarray, prompt_length: int) -> np.ndarray:
     """Mean window α at each checkpoint: (layers, positions) -> (checkpoints, layers).
 
     `track` has a column for each token of one sequence, with no padding: the α of the window that ends there.
-    Checkpoint 0 averages the prompt's windows, and checkpoint k those that end on the first k response tokens.
+    Checkpoint 0 averages the prompt's windows; checkpoint k, those that end on the first k response tokens.
     It is NaN where the sequence is shorter than that, or none of those windows has an α.
     """
     features = np.full((len(CHECKPOINTS), len(track)), np.nan)

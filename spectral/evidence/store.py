@@ -75,7 +75,7 @@ def _begin(folder: Path, wanted: Manifest) -> Manifest:
         key for key in keys if digest(found.protocol.get(key)) != digest(wanted.protocol.get(key))
     ]:
         raise SpectralError(
-            f"{folder} holds a run that differs in {', '.join(differing)}. Choose another folder, or delete it."
+            f"{folder} holds a run that differs in {', '.join(differing)}. Use another folder, or delete it."
         )
     return found
 

@@ -72,7 +72,7 @@ def direction(
 
 
 def number(estimate: Estimate, low: float, high: float, null: float | None = 0.0) -> Judgement:
-    """The claim that the quantity lies from `low` to `high`. `null` is no effect, if there is such a value."""
+    """The claim that the quantity lies from `low` to `high`. `null` is no effect, if any value is."""
     if not estimate.has_interval:
         return inconclusive(estimate)
     band = f"the band {low:.4g} to {high:.4g}"

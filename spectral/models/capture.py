@@ -1,0 +1,59 @@
+"""Finding a causal LM's decoder blocks, and catching what they output.
+
+`hidden_states` will not do: its first entry is the embedding, and its last is after the final norm.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+from torch import Tensor, nn
+
+from spectral.errors import SpectralError
+
+CACHE_NAMES = ("cache", "past_key_values", "cache_params")
+"""The argument's name differs between transformers releases and architectures."""
+
+
+def causal_lm(model: Any) -> Any:
+    """The transformers model itself, inside any adapter or compiled wrapper."""
+    from transformers import GenerationMixin, PreTrainedModel
+
+    for module in model.modules() if isinstance(model, nn.Module) else ():
+        if isinstance(module, PreTrainedModel) and isinstance(module, GenerationMixin):
+            if module.config.is_encoder_decoder:
+                break
+            return module
+    raise SpectralError(f"{type(model).__name__} is not a transformers causal language model.")
+
+
+def decoder(model: Any) -> tuple[nn.Module, list[nn.Module]]:
+    """The module that runs the blocks, and the blocks."""
+    count = model.config.get_text_config().num_hidden_layers
+    # A model that also reads images may have as many blocks in its vision tower, so look in the decoder first.
+    for root in (model.get_decoder(), model):
+        for module in root.modules():
+            for child in module.children():
+                if isinstance(child, nn.ModuleList) and len(child) == count:
+                    return module, list(child)
+    raise SpectralError(f"Cannot find the {count} decoder blocks of {type(model).__name__}.")
+
+
+def norm_kind(model: Any) -> str:
+    names = {type(module).__name__ for module in decoder(model)[1][0].modules()}
+    return next((kind for kind in ("RMSNorm", "LayerNorm") if any(kind in name for name in names)), "other")
+
+
+@contextmanager
+def capturing(blocks: Sequence[nn.Module], receive: Callable[[int, Tensor], None]) -> Iterator[None]:
+    """Calls `receive` with each block's place in `blocks` and its (batch, tokens, hidden) output."""
+
+    def hook(place: int, _block: nn.Module, _inputs: Any, output: Any) -> None:
+        # Most blocks return a tensor, whose `[0]` would be the first sequence; some return a tuple.
+        receive(place, output if isinstance(output, Tensor) else output[0])
+
+    with ExitStack() as hooks:
+        for place, block in enumerate(blocks):
+            hooks.enter_context(block.register_forward_hook(partial(hook, place)))
+        yield

@@ -1,0 +1,92 @@
+"""Where a model comes from: a registry key, a hub id or a folder. Nothing here imports torch."""
+
+import re
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from pathlib import Path
+
+from spectral.digest import digest, file_digest
+from spectral.errors import SpectralError
+from spectral.models.registry import MODELS, ModelSpec, find
+from spectral.text import slug
+
+_SMALL_FILES = ("*.json", "*.jinja", "*.model", "*.txt", "*.py")
+_WEIGHTS = ("model*.safetensors",)  # Other formats are pickles.
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    """A hub id, or the folder's path."""
+    spec: ModelSpec | None = None
+    is_folder: bool = False
+    revision: str | None = None
+
+    @cached_property
+    def key(self) -> str:
+        """Known without the network. A folder is named after its contents too, so new weights are a new model."""
+        if self.spec:
+            return self.spec.key
+        return f"{slug(self.label)}-{self.weights[:8]}" if self.is_folder else slug(self.name)
+
+    @property
+    def label(self) -> str:
+        return Path(self.name).name if self.is_folder else self.name
+
+    @cached_property
+    def folder(self) -> Path:
+        """The config and the tokenizer, downloaded if need be; not yet the weights."""
+        folder = Path(self.name) if self.is_folder else self._download(_SMALL_FILES, self.revision)
+        if not (folder / "config.json").is_file():
+            raise SpectralError(f"{self.name} is not a transformers model: it has no config.json.")
+        return folder
+
+    @cached_property
+    def weights(self) -> str:
+        """The hub's revision, or a digest of the folder's weights, config and tokenizer."""
+        if not self.is_folder:
+            return self.folder.name
+        paths = (path for pattern in (*_SMALL_FILES, *_WEIGHTS) for path in self.folder.glob(pattern))
+        return digest({path.name: file_digest(path) for path in paths})
+
+    def fetch_weights(self) -> Path:
+        if not self.is_folder:
+            self._download(_WEIGHTS, self.weights)
+        if not any(self.folder.glob(_WEIGHTS[0])):
+            raise SpectralError(f"{self.name} has no safetensors weights, and pickled ones are not read.")
+        return self.folder
+
+    def _download(self, patterns: tuple[str, ...], revision: str | None) -> Path:
+        from huggingface_hub import snapshot_download
+        from huggingface_hub.utils import disable_progress_bars, enable_progress_bars
+
+        (enable_progress_bars if patterns == _WEIGHTS else disable_progress_bars)("huggingface_hub")
+        try:
+            return Path(
+                snapshot_download(
+                    self.name, revision=revision, allow_patterns=list(patterns), ignore_patterns="*/*"
+                )
+            )
+        except Exception as error:  # The hub's client raises its own, its HTTP library's and the system's.
+            cause = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".")
+            near = get_close_matches(self.name.lower(), MODELS, 1) if not self.spec else []
+            advice = (
+                f"Did you mean {near[0]}?" if near else "Check the network and the name, or give a folder."
+            )
+            subject = self.name if self.spec else f"{self.name}, which is no registry key or folder,"
+            raise SpectralError(f"Cannot download {subject} from the hub ({cause}). {advice}") from error
+
+
+def locate(name: str) -> Source:
+    """A registry key comes first, so a folder of the same name is written `./name`."""
+    folder = Path(name).expanduser()
+    if name not in MODELS and name and folder.is_dir():
+        return Source(str(folder.resolve()), is_folder=True)
+    if spec := find(name):
+        return Source(spec.repo, spec)
+    if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name):
+        raise SpectralError(
+            f"Unknown model {name!r}: it is no registry key, folder or hub id. See `spectral models`."
+        )
+    return Source(name)
