@@ -7,44 +7,57 @@ from torch import Tensor
 from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
+from spectral.models.attention import BLOCK
+
 
 @dataclass
-class View:
-    """The part of the cache that the next forward pass sees. Sequences are aligned at their prompts' ends."""
+class _Layout:
+    """Sequences are aligned at their prompts' ends. The next forward pass sees `shown` rows from `start`."""
 
-    rows: slice
-    start: int
-    stop: int
+    rows: int
+    prompt_width: int
+    capacity: int
+    keys_by_feature: bool
+    shown: slice
+    start: int = 0
+    stop: int = 0
 
 
 class _Layer(DynamicLayer):
-    def __init__(self, view: View, rows: int, prompts: int, capacity: int) -> None:
+    def __init__(self, layout: _Layout) -> None:
         super().__init__()
-        self._view, self._rows, self._prompts, self._capacity = view, rows, prompts, capacity
+        self._layout = layout
         self._stores: list[Tensor] = []
 
+    def _store(self, like: Tensor, *, by_feature: bool) -> Tensor:
+        layout, heads, size = self._layout, like.shape[1], like.shape[3]
+        if by_feature:
+            store = like.new_empty(layout.rows, heads, size, layout.capacity).mT
+        else:
+            store = like.new_empty(layout.rows, heads, layout.capacity, size)
+        store[:, :, : layout.prompt_width] = 0  # Padding is masked, but NaN times zero is still NaN.
+        return store
+
     def update(self, keys: Tensor, values: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+        layout = self._layout
         if not self._stores:
             self._stores = [
-                new.new_empty(self._rows, new.shape[1], self._capacity, new.shape[3])
-                for new in (keys, values)
+                self._store(keys, by_feature=layout.keys_by_feature),
+                self._store(values, by_feature=False),
             ]
-            for store in self._stores:
-                store[:, :, : self._prompts] = 0  # Padding is masked, but NaN times zero is still NaN.
             self.is_initialized = True
-        view = self._view
-        stop = view.stop + keys.shape[2]
+        stop = layout.stop + keys.shape[2]
         for store, new in zip(self._stores, (keys, values), strict=True):
-            store[view.rows, :, view.stop : stop] = new
-        self.keys, self.values = (store[view.rows, :, view.start : stop] for store in self._stores)
+            store[layout.shown, :, layout.stop : stop] = new
+        self.keys, self.values = (store[layout.shown, :, layout.start : stop] for store in self._stores)
         return self.keys, self.values
 
     def get_seq_length(self) -> int:
-        return self._view.stop - self._view.start
+        return self._layout.stop - self._layout.start
 
-    def move(self, source: int, target: int) -> None:
+    def move(self, source: int, target: int, stop: int) -> None:
         for store in self._stores:
-            store[target, :, : self._view.stop] = store[source, :, : self._view.stop]
+            store[target, :, :stop] = store[source, :, :stop]
 
 
 def attends_only(config: Any) -> bool:
@@ -57,14 +70,18 @@ def attends_only(config: Any) -> bool:
 class RowCache(DynamicCache):
     """A sliding-window layer keeps all its keys here; its mask still hides the old ones."""
 
-    def __init__(self, layers: int, rows: int, prompts: int, capacity: int) -> None:
+    def __init__(
+        self, layers: int, rows: int, prompt_width: int, tokens: int, *, keys_by_feature: bool
+    ) -> None:
         super().__init__()
-        self.view = View(slice(0, rows), 0, 0)
-        self.layers = [_Layer(self.view, rows, prompts, capacity) for _ in range(layers)]
+        # An odd number of blocks, since a stride that is a power of two crowds a few sets of the CPU's cache.
+        capacity = (-(-tokens // BLOCK) | 1) * BLOCK
+        self._layout = _Layout(rows, prompt_width, capacity, keys_by_feature, slice(rows))
+        self.layers = [_Layer(self._layout) for _ in range(layers)]
 
     def show(self, rows: slice, start: int, stop: int) -> None:
-        self.view.rows, self.view.start, self.view.stop = rows, start, stop
+        self._layout.shown, self._layout.start, self._layout.stop = rows, start, stop
 
-    def move(self, source: int, target: int) -> None:
+    def move(self, source: int, target: int, stop: int) -> None:
         for layer in self.layers:
-            layer.move(source, target)
+            layer.move(source, target, stop)

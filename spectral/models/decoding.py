@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from spectral.models.attention import quick_attention
 from spectral.models.cache import RowCache, attends_only
 from spectral.models.capture import CACHE_NAMES, capturing, causal_lm, decoder
 
@@ -42,6 +43,7 @@ class _Feeder:
         self._cache_name = next((name for name in CACHE_NAMES if name in self._accepted), CACHE_NAMES[0])
         # Padding is only sound where position ids can undo it and no recurrent state has read it.
         self.batches = "position_ids" in self._accepted and attends_only(self.model.config)
+        self.quick = False
         self.cache: Any = None
         self._outputs: list[Tensor] = []
 
@@ -130,7 +132,7 @@ def generate(
 ) -> list[Transcript]:
     """The greedy response to each prompt, up to its limit or one of the `ends` tokens."""
     feeder = _Feeder(model)
-    with feeder.running():
+    with feeder.running(), quick_attention(feeder.model) as feeder.quick:
         if feeder.batches:
             return _generate(feeder, prompts, limits, ends, report)
         return [
@@ -148,7 +150,9 @@ def _generate(
 ) -> list[Transcript]:
     count, width, most = len(prompts), max(map(len, prompts)), max(limits)
     starts = [width - len(prompt) for prompt in prompts]
-    cache = RowCache(len(feeder.blocks), count, width, width + most) if feeder.batches else None
+    cache = None
+    if feeder.batches:
+        cache = RowCache(len(feeder.blocks), count, width, width + most, keys_by_feature=feeder.quick)
     feeder.cache, states, best = cache, None, []
     for group in feeder.passes([len(prompt) for prompt in prompts]):
         ids, pads = feeder.padded(prompts[group])
@@ -175,8 +179,7 @@ def _generate(
             rows[slot] = rows[-1]
             rows.pop()
             if cache is not None and slot < len(rows):
-                cache.show(slice(0, count), 0, width + step)
-                cache.move(len(rows), slot)
+                cache.move(len(rows), slot, width + step)
         if not rows:
             break
         start = min(starts[row] for row in rows)

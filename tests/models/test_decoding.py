@@ -1,0 +1,137 @@
+"""Capture and decoding, against transformers' own `generate` and forward pass at batch 1."""
+
+import random
+
+import pytest
+import torch
+from tiny import FAMILIES, VOCABULARY, tiny_model
+
+from spectral.errors import SpectralError
+from spectral.models import decoding
+from spectral.models.capture import causal_lm, decoder, norm_kind
+from spectral.models.packing import pack_linears
+
+ENDS = frozenset(range(24))
+OTHERS = {
+    "falcon": {},  # Its blocks return tuples.
+    "bloom": {},  # It takes no position ids.
+    "mamba": {},  # It has a recurrent state.
+    "mistral": {"sliding_window": 6},
+    "opt": {"word_embed_proj_dim": 32, "ffn_dim": 64},
+}
+
+
+def prompts_of(*lengths):
+    rng = random.Random(0)
+    return [[rng.randrange(24, VOCABULARY) for _ in range(length)] for length in lengths]
+
+
+@torch.no_grad()
+def block_outputs(model, tokens):
+    """Each block's output and the log-probabilities, from one unpadded pass with no cache."""
+    caught = []
+    hooks = [
+        block.register_forward_hook(
+            lambda _m, _i, out: caught.append(out[0] if isinstance(out, tuple) else out)
+        )
+        for block in decoder(model)[1]
+    ]
+    logits = model(torch.tensor([tokens]), use_cache=False).logits[0]
+    for hook in hooks:
+        hook.remove()
+    return torch.cat(caught), logits.log_softmax(-1)
+
+
+def check(model, transcript):
+    tokens = [*transcript.prompt, *transcript.response]
+    states, scores = block_outputs(model, tokens)
+    torch.testing.assert_close(transcript.states, states, atol=2e-4, rtol=1e-4)
+    expected = [scores[at - 1, tokens[at]].item() for at in range(len(transcript.prompt), len(tokens))]
+    assert transcript.logprobs == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("family", [*FAMILIES, *OTHERS])
+def test_a_batch_of_uneven_prompts_equals_batch_one(family, monkeypatch):
+    monkeypatch.setattr(decoding, "_PASS_TOKENS", 64)
+    model, packed = (tiny_model(family, **OTHERS.get(family, {})) for _ in range(2))
+    if family in FAMILIES:
+        pack_linears(packed)
+    prompts = prompts_of(5, 40, 17, 9, 1, 12)
+    transcripts = decoding.generate(packed, prompts, [30] * len(prompts), ENDS)
+    for prompt, transcript in zip(prompts, transcripts, strict=True):
+        ids = torch.tensor([prompt])
+        alone = model.generate(
+            ids, attention_mask=torch.ones_like(ids), max_new_tokens=30, eos_token_id=list(ENDS)
+        )
+        assert transcript.response == [
+            token for token in alone[0, len(prompt) :].tolist() if token not in ENDS
+        ]
+        check(model, transcript)
+    if family in FAMILIES:
+        assert len({len(transcript.response) for transcript in transcripts}) > 1, (
+            "rows must end at different times"
+        )
+
+
+@pytest.mark.parametrize("family", [*FAMILIES, "mistral"])
+def test_reading_in_chunks_equals_one_pass(family, monkeypatch):
+    monkeypatch.setattr(decoding, "_PASS_TOKENS", 32)
+    model = tiny_model(family, **OTHERS.get(family, {}))
+    pairs = [
+        (tokens[:split], tokens[split:])
+        for tokens, split in zip(prompts_of(80, 14, 9, 5), (40, 3, 8, 5), strict=True)
+    ]
+    for transcript in decoding.read(model, pairs):
+        check(model, transcript)
+
+
+def test_layers_are_block_outputs_not_the_embedding_or_the_final_norm():
+    model, (prompt,) = tiny_model("qwen2"), prompts_of(12)
+    (transcript,) = decoding.read(model, [(prompt, [])])
+    with torch.no_grad():
+        hidden = torch.cat(model(torch.tensor([prompt]), output_hidden_states=True).hidden_states)
+        torch.testing.assert_close(transcript.states[:-1], hidden[1:-1])
+        torch.testing.assert_close(model.model.norm(transcript.states[-1].clone()), hidden[-1])
+    assert not torch.allclose(transcript.states[-1], hidden[-1], atol=0.1)
+
+
+def test_greedy_is_argmax_whatever_the_generation_config_says():
+    model, prompts = tiny_model("qwen2"), prompts_of(8)
+    (before,) = decoding.generate(model, prompts, [60], ())
+    model.generation_config.repetition_penalty = 5.0
+    (after,) = decoding.generate(model, prompts, [60], ())
+    penalised = model.generate(torch.tensor(prompts), max_new_tokens=60, eos_token_id=None)[0, 8:].tolist()
+    assert before.response == after.response != penalised
+
+
+def test_each_row_has_its_own_limit_and_a_state_for_its_last_token():
+    transcripts = decoding.generate(tiny_model(), prompts_of(6, 4), [3, 7], ())
+    assert [(t.states.shape[1], t.cut_off) for t in transcripts] == [(9, True), (11, True)]
+
+
+def test_the_model_is_left_as_it_was():
+    model = tiny_model("gpt2").train()
+    first, second = (next(decoding.read(model, [(prompts_of(9)[0], [])])) for _ in range(2))
+    decoding.generate(model, prompts_of(5), [2], ())
+    assert torch.equal(first.states, second.states), "dropout must be off"
+    assert all(module.training and not module._forward_hooks for module in model.modules())
+    assert model.config._attn_implementation == "sdpa"
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_sixteen_bit_models_decode(dtype):
+    model = tiny_model("qwen2").to(dtype)
+    for transcript in decoding.generate(model, prompts_of(5, 11), [6, 6], ()):
+        states, _ = block_outputs(model, [*transcript.prompt, *transcript.response])
+        torch.testing.assert_close(transcript.states, states, atol=0.5, rtol=0.05)
+
+
+def test_the_norm_is_read_from_the_model():
+    kinds = {family: norm_kind(tiny_model(family)) for family in FAMILIES}
+    assert [family for family, kind in kinds.items() if kind == "RMSNorm"] == ["qwen2", "llama", "phi3"]
+    assert set(kinds.values()) == {"RMSNorm", "LayerNorm"}
+
+
+def test_something_else_is_refused():
+    with pytest.raises(SpectralError, match="Linear is not a transformers causal language model"):
+        causal_lm(torch.nn.Linear(2, 2))
