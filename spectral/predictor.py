@@ -53,7 +53,7 @@ class Predictor(Strict):
             cause = shortage(labels, FEWEST_OF_EACH) or "too few transcripts as long as a window"
             raise SpectralError(
                 f"Cannot fit a predictor: the run has {cause}. "
-                "Measure more tasks with answers, at a difficulty where the model gets some right and some wrong."
+                "Measure more tasks with answers, such that the model gets some right and some wrong."
             )
         protocol = run.manifest.protocol
         return cls(

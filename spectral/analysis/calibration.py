@@ -6,8 +6,9 @@ from scipy.special import expit
 
 from spectral.analysis.auc import auc
 from spectral.analysis.baselines import confidence, log_lengths, type_columns
-from spectral.analysis.folds import FOLDS, SEED, out_of_fold, predicted, shortage, splits, stratified
+from spectral.analysis.folds import FOLDS, out_of_fold, predicted, shortage, splits, stratified
 from spectral.analysis.logistic import fit_logistic, scaler
+from spectral.analysis.permutation import SEED
 from spectral.evidence.checkpoints import CHECKPOINTS
 from spectral.evidence.format import Run
 

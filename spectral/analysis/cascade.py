@@ -1,6 +1,7 @@
 """How the correlation of ∇α between two layers falls with their distance (G §4.5, App. D)."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations
@@ -34,6 +35,11 @@ class Pairs:
     @property
     def usable(self) -> np.ndarray:
         return self.rho[np.isfinite(self.rho).all(1)]
+
+    @property
+    def average(self) -> np.ndarray:
+        """Each pair's ρ, over the generations."""
+        return self.usable.mean(0) if len(self.usable) else np.full(len(self.distance), np.nan)
 
     def mean_rho(self, chosen: np.ndarray) -> np.ndarray:
         """For each generation."""
@@ -106,7 +112,7 @@ class Exponential:
 def fit_exponential(distance: np.ndarray, rho: np.ndarray) -> Exponential:
     """Nonlinear least squares (App. D.2). The amplitude is linear, so only the rate is searched for."""
     apart, group, count = np.unique(distance, return_inverse=True, return_counts=True)
-    if len(apart) < 2:
+    if len(apart) < 2 or np.isnan(rho).any():
         return Exponential(math.nan, math.nan)
     total = np.bincount(group, rho)
     centre, reach = 10 / apart[-1], 15 / apart[-1]
@@ -128,6 +134,14 @@ def tau(pairs: Pairs) -> Estimate:
     """τ of the mean ρ, with the interval of its rate over generations."""
     rate = jackknife(lambda rho: fit_exponential(pairs.distance, rho.mean(0)).rate, pairs.usable, UNIT)
     return replace(rate, value=length_of(rate.value), low=length_of(rate.high), high=length_of(rate.low))
+
+
+def tau_error(distance: np.ndarray, rho: np.ndarray, curve: Exponential, unseen: Sequence[int] = ()) -> float:
+    """The least-squares standard error of τ. Pairs at `unseen` distances are taken to lie on the curve."""
+    every = np.concatenate([distance, unseen])
+    jacobian = np.column_stack([curve(every) / curve.amplitude, curve(every) * every * curve.rate**2])
+    variance = np.square(rho - curve(distance)).sum() / (len(every) - 2)
+    return math.sqrt(variance * np.linalg.inv(jacobian.T @ jacobian)[1, 1])
 
 
 def log_linear_tau(distance: np.ndarray, rho: np.ndarray) -> float:

@@ -1,0 +1,39 @@
+"""Punctuation's figures: |∇α| around step boundaries, and a factual trajectory (G Figure 6)."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from spectral.analysis.punctuation import around_boundaries
+from spectral.harness.row import Row
+from spectral.harness.subjects import Catalog, with_evidence
+from spectral.report.figures.style import MEASURED, Drawn, canvas, literal
+from spectral.report.figures.trajectory import SHADE, example
+
+_LAGS = np.arange(-8, 17)
+
+
+def draw(catalog: Catalog, rows: Sequence[Row]) -> Iterator[Drawn]:
+    runs = with_evidence(catalog.models, "dynamics")
+    if not runs:
+        return
+    figure, panels = canvas(
+        len(runs), columns=4, width=3.3 if len(runs) > 1 else 6, height=2.6 if len(runs) > 1 else 3.6
+    )
+    for panel, (model, run) in zip(panels, runs.items(), strict=True):
+        for lag in (0, run.manifest.protocol["window"]):
+            panel.axvspan(lag - 0.5, lag + 0.5, color=SHADE)
+        panel.axhline(1, color="black", linewidth=0.6)
+        panel.plot(_LAGS, around_boundaries(run, _LAGS), "o-", color=MEASURED, markersize=3)
+        panel.set(title=literal(model.key), xlabel="tokens after a boundary", ylabel="|∇α| over its mean")
+    for panel in panels[1:]:
+        panel.sharey(panels[0])
+    panels[0].autoscale()
+    yield Drawn(
+        "punctuation-boundaries",
+        "|∇α| around the step boundaries of the reasoning generations, as a multiple of each generation's mean. "
+        "The bands are where a boundary's first token enters the window, and where it leaves.",
+        figure,
+    )
+    yield from example("punctuation-reasoning", runs, "reasoning", rank=1)
+    yield from example("punctuation-factual", runs, "factual")
