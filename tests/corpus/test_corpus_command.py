@@ -1,0 +1,100 @@
+"""`spectral corpus`, and its recordings from the text to the verdicts and figures."""
+
+import json
+from types import SimpleNamespace
+
+import pytest
+import typer
+from spectral.claims import test_decay, test_depth, test_stability
+from synthetic import claims_in, subject_of
+from texts import written, zipf_ids
+from typer.testing import CliRunner
+
+from spectral.cli.corpus import corpus
+from spectral.corpus import recording
+from spectral.corpus.protocol import Effort
+from spectral.corpus.recording import CORPUS_SUITES, corpus_plan
+from spectral.corpus.spectrum import corpus_spectrum
+from spectral.errors import SpectralError
+from spectral.evidence.format import open_run
+from spectral.evidence.witness import verify
+from spectral.harness.row import make_row
+from spectral.report.figures import decay, depth
+from spectral.report.figures.style import save
+
+app = typer.Typer()
+app.command()(corpus)
+
+
+def command(*words):
+    return CliRunner().invoke(app, [str(word) for word in words], catch_exceptions=False).stdout
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    return written(tmp_path_factory.mktemp("corpus") / "tale.txt", zipf_ids(8000, 300))
+
+
+def test_json_is_the_python_result(path):
+    facts, spectrum = json.loads(command(path, "--json")), corpus_spectrum(path)
+    assert facts["singular_values"] == spectrum.singular_values.tolist()
+    for name in ("participation_ratio", "decay_rate", "depth"):
+        assert facts[name] == getattr(spectrum, name)
+    by_kept = {row["kept"]: row["participation_ratio"] for row in facts["by_kept"]}
+    assert by_kept[25] < by_kept[100] == pytest.approx(spectrum.participation_ratio)
+    assert by_kept[200] == pytest.approx(corpus_spectrum(path, values=200).participation_ratio)
+
+
+def test_text_and_figure(path, tmp_path):
+    text = command(path, "--figure", tmp_path / "a.png")
+    assert f"ceil(PR/3) = {corpus_spectrum(path).depth}," in text
+    assert "The corpus is small" in text
+    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--suite", "sweep", "--window", 2], "paper's protocol"),
+        (["--quick"], "add --suite"),
+        (["--suite", "swep"], "no corpus suite"),
+    ],
+)
+def test_options_that_do_not_apply_are_refused(path, words, message):
+    with pytest.raises(SpectralError, match=message):
+        command(path, *words)
+
+
+def test_the_protocol_follows_the_words_and_not_the_file(path, tmp_path):
+    def protocol(file):
+        return corpus_plan(file, "spectrum").manifest.protocol
+
+    (tmp_path / "copy.txt").write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    assert protocol(tmp_path / "copy.txt") == protocol(path)
+    assert protocol(written(tmp_path / "other.txt", zipf_ids(8000, 300, seed=1))) != protocol(path)
+
+
+def test_a_recorded_corpus_is_judged_and_drawn(path, tmp_path, monkeypatch):
+    monkeypatch.setattr(recording, "QUICK", Effort(seeds=2, passages=1, steps=1))
+    monkeypatch.setattr(recording, "swept_depths", lambda *predicted: [1, 2])
+    for module in (recording, depth.depth):
+        monkeypatch.setattr(module, "predicted_depth", lambda ratio: 1)
+    said = {suite: command(path, "--suite", suite, "--quick", "--out", tmp_path) for suite in CORPUS_SUITES}
+    assert "The formula gives depth 1" in said["sweep"]
+    runs = {suite: open_run(tmp_path / suite) for suite in CORPUS_SUITES}
+    for run in runs.values():
+        verify(run)
+        assert run.manifest.subject == "tale@quick"
+
+    again = json.loads(command(path, "--suite", "sweep", "--quick", "--out", tmp_path, "--json"))
+    assert list(again["perplexity"]) == ["crystal", "weak", "random"]
+
+    catalog = SimpleNamespace(corpora=[subject_of("tale@quick", **runs)])
+    claims = [claim for module in (test_decay, test_stability, test_depth) for claim in claims_in(module)]
+    rows = [make_row(claim, each.key, claim.judge(each)) for claim in claims for each in claim.scope(catalog)]
+    assert len({(row.finding.id, row.basis) for row in rows}) == 9
+    assert all(row.estimate is not None for row in rows)
+    figures = [*decay.draw(catalog, rows), *depth.draw(catalog, rows)]
+    for drawn in figures:
+        save(drawn.figure, tmp_path / f"{drawn.name}.svg")
+    assert len(list(tmp_path.glob("*.svg"))) == 5
