@@ -78,7 +78,7 @@ def test_printed_capability(_: Subject) -> Judgement:
     ordered = sorted((row["accuracy"], row["auc"]) for row in SCORED.values())
     falls = sum(after[1] < before[1] for before, after in pairwise(ordered))
     reason = f"it falls at {falls} of the {len(ordered) - 1} steps between the models that have an AUC"
-    slope = line(*np.transpose(ordered), "models").slope
+    slope = line([accuracy for accuracy, _ in ordered], [area for _, area in ordered], "models").slope
     return rules.statement(not falls, reason, falls, len(ordered), "models").beside(
         details={"slope": with_interval(slope)}
     )
@@ -123,7 +123,7 @@ def test_auc(model: Subject) -> Judgement:
     """The best of four layer phases tells right from wrong answers better than chance."""
     run = model.run("problems")
     phases = correctness.by_phase(run)
-    details = {"best phase": phases.name, **phases.aucs, **outcomes(run)}
+    details: dict[str, float | str] = {"best phase": phases.name, **phases.aucs, **outcomes(run)}
     return permuted.above(phases.best, CHANCE).beside(SCORED.get(model.stem, {}).get("auc", ""), details)
 
 

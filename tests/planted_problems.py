@@ -13,7 +13,7 @@ def layer_noise(rng, count, layers):
 
 
 def problems_run(rng, count=200, layers=30, types=10, logit=None, signal=None, **overrides):
-    """`logit` and `signal` take the problems' facts, and give the label's log-odds and what α has beyond noise.
+    """`logit` and `signal` take the problems' facts, and give the log-odds and what α has beyond noise.
 
     The facts are standardised: `kind` (an effect for each type), `length`, `confidence`, and `hidden`, which
     no baseline sees. `signal` also gets `right`, as ±1. Both are columns, so that they broadcast over layers.

@@ -43,7 +43,7 @@ def boundaries(pieces: Sequence[str]) -> np.ndarray:
 
 def lookalikes(pieces: Sequence[str]) -> np.ndarray:
     """Line breaks, numbers and colons, conjunctions and operators away from any boundary: (kinds, tokens)."""
-    return _marked(pieces, _LOOKALIKES) & ~near(boundaries(pieces).any(0))
+    return _marked(pieces, _LOOKALIKES) & ~near(boundaries(pieces)).any(0)
 
 
 def near(marks: np.ndarray) -> np.ndarray:

@@ -30,6 +30,8 @@ class Gain:
     """The AUC with α."""
     within_type: Estimate
     """The same, over pairs of one task type."""
+    scores: np.ndarray
+    """Each problem's held-out logit, with α."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,8 @@ def _held_out(fold: _Fold, candidates: list[np.ndarray], labels: np.ndarray, ord
 def _cross_validated(problems: Problems, known: np.ndarray, more: np.ndarray, permutations: int) -> Gain:
     labels, groups = problems.labels, problems.folds
     folds = [_fold(problems.alpha, known, more, labels, split) for split in splits(groups)]
-    joint, without, statistics = np.empty(len(labels)), np.empty(len(labels)), []
+    joint, without = np.empty((2, len(labels)))
+    statistics: list[np.ndarray] = []
     for order in orders(groups, permutations, np.random.default_rng(SEED)):
         scores = np.empty(order.shape)
         for fold in folds:
@@ -101,11 +104,12 @@ def _cross_validated(problems: Problems, known: np.ndarray, more: np.ndarray, pe
         auc(without, labels, groups),
         auc(joint, labels, groups),
         auc(joint, labels, cells),
+        joint,
     )
 
 
 def _impossible(reason: Estimate) -> Gain:
-    return Gain(Permuted(reason), reason, reason, reason)
+    return Gain(Permuted(reason), reason, reason, reason, np.empty(0))
 
 
 def _together(problems: Problems) -> np.ndarray:
@@ -159,6 +163,7 @@ def transferred(known: Problems, new: Problems) -> Gain:
         auc(without[0], new.labels, together),
         auc(joint[0], new.labels, together),
         auc(joint[0], new.labels, np.unique(new["kind"], return_inverse=True)[1]),
+        joint[0],
     )
 
 

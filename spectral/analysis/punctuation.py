@@ -32,13 +32,17 @@ class Response:
     """Where a boundary token drops out of the window."""
 
     @property
+    def step_tokens(self) -> np.ndarray:
+        return self.steps.max(0)
+
+    @property
     def on_step(self) -> np.ndarray:
-        return near(self.steps.any(0))
+        return near(self.step_tokens)
 
     @property
     def extents(self) -> np.ndarray:
         """The start and the stop of each unbroken run of boundary tokens: (2, boundaries)."""
-        return np.flatnonzero(np.diff(self.steps.any(0), prepend=False, append=False)).reshape(-1, 2).T
+        return np.flatnonzero(np.diff(self.step_tokens, prepend=False, append=False)).reshape(-1, 2).T
 
 
 @cache
@@ -87,9 +91,7 @@ def _shifted(moved: np.ndarray, here: np.ndarray) -> np.ndarray | None:
 
 def at_boundaries(run: Run, *, inside: bool = False, exact: bool = False) -> Permuted:
     """|∇α| on boundaries over |∇α| elsewhere, against circular shifts. `exact` allows no tolerance."""
-    shifts = [
-        _shifted(r.moved, r.steps.any(0) if exact else r.on_step) for r in responses(run, inside=inside)
-    ]
+    shifts = [_shifted(r.moved, r.step_tokens if exact else r.on_step) for r in responses(run, inside=inside)]
     usable = [logs for logs in shifts if logs is not None]
     estimate = _ratio([logs[0] for logs in usable])
     if not usable:

@@ -27,9 +27,10 @@ def draw(catalog: Catalog, rows: Sequence[Row]) -> Iterator[Drawn]:
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
     yield Drawn(
         "cascade-distance",
-        "Correlation of ∇α between two layers, against their distance. Dots are the ten pairs of the paper's five "
-        "layers, with their fitted exponential. The other two lines average all pairs at each distance, over "
-        "windows wholly inside the response. Grey is printed for Qwen2.5-3B-Instruct (Table 3).",
+        "Correlation of ∇α between two layers, against their distance. Dots are the ten pairs of the "
+        "paper's five layers, with their fitted exponential. The other two lines average all pairs at each "
+        "distance, over windows wholly inside the response. Grey is printed for Qwen2.5-3B-Instruct (Table "
+        "3).",
         figure,
     )
     yield from example("cascade-trajectory", runs, "reasoning")

@@ -74,8 +74,8 @@ def _phases(runs: Runs) -> Drawn:
     each.spines[:].set_visible(False)
     return Drawn(
         "correctness-phases",
-        "Cross-validated AUC of α by the paper's protocol: the best layer phase with its 95% interval, and each "
-        "phase. Grey is printed in Table 4. Models with too few right or wrong answers are left out.",
+        "Cross-validated AUC of α by the paper's protocol: the best layer phase with its 95% interval, and "
+        "each phase. Grey is printed in Table 4. Models with too few right or wrong answers are left out.",
         figure,
     )
 
@@ -107,8 +107,8 @@ def _controls(runs: Runs) -> Drawn:
     figure.legend(loc="outside lower center", ncols=5, frameon=False)
     return Drawn(
         "correctness-controls",
-        "Out-of-fold AUC from the tokens before the answer, with 95% intervals. The baseline holds task type, "
-        "lengths and mean log-probability. α's phase or layer is chosen inside the folds.",
+        "Out-of-fold AUC from the tokens before the answer, with 95% intervals. The baseline holds task "
+        "type, lengths and mean log-probability. α's phase or layer is chosen inside the folds.",
         figure,
     )
 
@@ -127,8 +127,8 @@ def _layers(runs: Runs) -> Drawn:
         panel.locator_params(axis="x", integer=True)
     return Drawn(
         "correctness-layers",
-        "Cross-validated AUC of each layer's α alone, over the whole transcript. A grey cross, on the models of "
-        "Table 4, is the best layer as printed.",
+        "Cross-validated AUC of each layer's α alone, over the whole transcript. A grey cross, on the "
+        "models of Table 4, is the best layer as printed.",
         figure,
     )
 

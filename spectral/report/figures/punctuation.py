@@ -31,8 +31,8 @@ def draw(catalog: Catalog, rows: Sequence[Row]) -> Iterator[Drawn]:
     panels[0].autoscale()
     yield Drawn(
         "punctuation-boundaries",
-        "|∇α| around the step boundaries of the reasoning generations, as a multiple of each generation's mean. "
-        "The bands are where a boundary's first token enters the window, and where it leaves.",
+        "|∇α| around the step boundaries of the reasoning generations, as a multiple of each generation's "
+        "mean. The bands are where a boundary's first token enters the window, and where it leaves.",
         figure,
     )
     yield from example("punctuation-reasoning", runs, "reasoning", rank=1)

@@ -44,7 +44,7 @@ def draw_trajectory(
 
     moved = movement(track)[prompt_length:]
     marked = np.flatnonzero(np.asarray(marks)[prompt_length:])
-    steps = np.flatnonzero(boundaries(pieces).any(0)[: len(tokens)])
+    steps = np.flatnonzero(boundaries(pieces)[:, : len(tokens)].any(0))
     full_height = change.get_xaxis_transform()
     change.vlines(steps, 0, 1, SHADE, linewidth=2, transform=full_height, label="step boundary in the text")
     change.plot(tokens, moved, color=COLOURS[0], linewidth=1)
@@ -62,7 +62,7 @@ def draw_trajectory(
 
 
 def example(name: str, runs: Mapping[Subject, Run], category: str, rank: int = 0) -> Iterator[Drawn]:
-    """A generation chosen without looking at α: the one with the most kinds of step, or the next at `rank` 1.
+    """A generation chosen without looking at α: the one at `rank`, by how many kinds of step it has.
 
     It is the paper's model's if that was measured, and otherwise that of the largest chat model.
     """
@@ -84,9 +84,9 @@ def example(name: str, runs: Mapping[Subject, Run], category: str, rank: int = 0
         figure.suptitle(literal(f"{model.key}: {g.id}"))
         yield Drawn(
             name,
-            f"One {category} generation, up to its first {_EXAMPLE_TOKENS} tokens. Top: window α at five layers, "
-            "raw and smoothed. Middle: its variance over all layers. Bottom: |∇α| with the detected spikes, "
-            "and the step boundaries of the text.",
+            f"One {category} generation, up to its first {_EXAMPLE_TOKENS} tokens. Top: window α at five "
+            "layers, raw and smoothed. Middle: its variance over all layers. Bottom: |∇α| with the detected "
+            "spikes, and the step boundaries of the text.",
             figure,
         )
 
