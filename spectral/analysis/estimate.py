@@ -31,7 +31,7 @@ class Estimate:
 
 def t_interval(value: float, error: float, df: float, n: int, unit: str) -> Estimate:
     """Student's interval, from a standard error."""
-    if not error > 0:
+    if not error > 1e-13 * abs(value):  # Equal values still scatter by round-off about their mean.
         return Estimate(
             float(value), n=n, unit=unit, reason=f"the {unit} do not vary, so there is no interval"
         )

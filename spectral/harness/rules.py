@@ -12,6 +12,8 @@ from spectral.printed import rounding
 
 SMALLEST_EFFECT = 0.05
 """In α, in ρ and in AUC."""
+SIZE_MARGIN = 0.15
+"""On each side of a printed difference in α."""
 
 
 class Verdict(StrEnum):
@@ -52,6 +54,11 @@ def _p(estimate: Estimate, bound: float) -> float:
     )
 
 
+def two_sided_p(estimate: Estimate) -> float:
+    """Against zero."""
+    return 2 * _p(estimate, 0.0)
+
+
 def direction(
     estimate: Estimate, sign: float, smallest: float = SMALLEST_EFFECT, null: float = 0.0
 ) -> Judgement:
@@ -89,6 +96,24 @@ def number(estimate: Estimate, low: float, high: float, null: float | None = 0.0
         )
     p = None if null is None else _p(estimate, null)
     return Judgement(Verdict.SUPPORTED, estimate, f"the estimate is in {band}", p=p)
+
+
+def within(estimate: Estimate, low: float, high: float) -> Judgement:
+    """The claim of next to no effect. A wide interval shows nothing, so all of it has to lie in the band."""
+    judgement = number(estimate, low, high, null=None)
+    if judgement.verdict != Verdict.SUPPORTED:
+        return judgement
+    band = f"the band {low:.4g} to {high:.4g}"
+    if estimate.low < low or estimate.high > high:
+        return inconclusive(estimate, f"the estimate is in {band}, but the interval leaves it")
+    p = max(_p(estimate, low), _p(estimate, high))
+    return Judgement(Verdict.SUPPORTED, estimate, f"the interval lies in {band}", p=p)
+
+
+def size(estimate: Estimate, printed: float) -> Judgement:
+    """The claim that a difference in α is the printed one, even where that is next to none."""
+    rule = within if abs(printed) < SMALLEST_EFFECT else number
+    return rule(estimate, printed - SIZE_MARGIN, printed + SIZE_MARGIN).beside(printed)
 
 
 def arithmetic(recomputed: Estimate, printed: float, omitted: str = "") -> Judgement:

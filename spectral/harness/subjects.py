@@ -36,6 +36,9 @@ class Subject:
     def spec(self) -> ModelSpec | None:
         return MODELS.get(self.stem)
 
+    def offers(self, suite: str) -> bool:
+        return self.suites is None or suite in self.suites
+
 
 @dataclass(frozen=True)
 class Group:
@@ -92,7 +95,7 @@ Scope = Callable[[Catalog], Iterable[Subject | Group]]
 
 
 def _offering(subjects: Iterable[Subject], suite: str) -> list[Subject]:
-    return [subject for subject in subjects if subject.suites is None or suite in subject.suites]
+    return [subject for subject in subjects if subject.offers(suite)]
 
 
 def with_evidence(subjects: Iterable[Subject], suite: str) -> dict[Subject, Run]:
