@@ -1,0 +1,42 @@
+"""The shift in α from prompt to response, and the paper's three regimes."""
+
+from spectral.analysis.estimate import Estimate
+from spectral.analysis.task_types import level, type_means
+from spectral.evidence.format import Run
+from spectral.printed import paper
+
+REGIMES = ("expansion", "equilibrium", "compression")
+
+
+def regime(value: float) -> str:
+    threshold = paper("geometry")["taxonomy"]["threshold"]
+    return REGIMES[1 + int(value > threshold) - int(value < -threshold)]
+
+
+def shift(run: Run, response: str = "response", prompt: str = "prompt") -> Estimate:
+    """Response α less prompt α, paired by task and averaged by type."""
+    return level(type_means(run, run[f"alpha.{response}"] - run[f"alpha.{prompt}"]))
+
+
+def matched_shift(run: Run) -> Estimate:
+    """On as many tokens of the response as of the prompt, without the first token or loops."""
+    return shift(run, "response_matched", "prompt_matched")
+
+
+def context(run: Run) -> dict[str, float]:
+    looping = run["unlooped_length"] < run["response_length"]
+    as_printed = run["as_printed.response"] - run["as_printed.prompt"]
+    return {
+        "prompt tokens": float(run["prompt_length"].mean()),
+        "response tokens": float(run["response_length"].mean()),
+        "share of responses that loop": float(looping.mean()),
+        "shift, estimator as printed": level(type_means(run, as_printed)).value,
+    }
+
+
+def controls(run: Run) -> dict[str, float]:
+    return {
+        "no control": shift(run).value,
+        "first token out only": shift(run, prompt="prompt_tail").value,
+        "loops out only": shift(run, response="response_unlooped").value,
+    }
