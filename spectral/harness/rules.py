@@ -70,12 +70,14 @@ def direction(
     wanted = null + sign * smallest
     if most < smallest:
         reason = f"the interval does not reach {wanted:g}, the smallest effect of interest"
+        reason = reason if smallest else f"none of the interval lies {side} {null:g}"
         return Judgement(Verdict.REFUTED, estimate, reason, p=_p(estimate, wanted))
     if least > 0:
         return Judgement(
             Verdict.SUPPORTED, estimate, f"the interval lies {side} {null:g}", p=_p(estimate, null)
         )
-    return inconclusive(estimate, f"the interval holds both {null:g} and {wanted:g}")
+    held = f"both {null:g} and {wanted:g}" if smallest else f"{null:g}"
+    return inconclusive(estimate, f"the interval holds {held}")
 
 
 def number(estimate: Estimate, low: float, high: float, null: float | None = 0.0) -> Judgement:

@@ -34,6 +34,11 @@ def test_a_number(low, high, verdict):
     assert rules.size(between(low, high), 0.3).verdict == verdict
 
 
+def test_a_bare_threshold_is_named_once():
+    reasons = [rules.direction(between(0.8, high), +1, smallest=0, null=0.85).reason for high in (0.82, 0.9)]
+    assert reasons == ["none of the interval lies above 0.85", "the interval holds 0.85"]
+
+
 def test_a_number_with_no_null():
     assert rules.number(between(-0.1, 0.7), 0.15, 0.45, null=None).verdict == S
 
