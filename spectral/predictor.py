@@ -17,6 +17,7 @@ from spectral.errors import SpectralError
 from spectral.evidence.checkpoints import CHECKPOINTS, checkpoint_features
 from spectral.evidence.format import Run, open_run, run_folders
 from spectral.files import write_text
+from spectral.models.registry import PromptFormat
 
 VERSION = 1
 _LARGEST_FILE = 2**22
@@ -29,6 +30,8 @@ class Predictor(Strict):
     model: str
     fingerprint: str
     precision: str
+    format: PromptFormat
+    """How its prompts were written. A monitor cannot see this, so matching it is up to the caller."""
     window: int
     layers: int
     stages: tuple[Stage, ...] = Field(min_length=1)
@@ -60,6 +63,7 @@ class Predictor(Strict):
             model=str(protocol["model"]),
             fingerprint=str(run["fingerprint"][0]),
             precision=protocol["precision"],
+            format=protocol["format"],
             window=protocol["window"],
             layers=run["checkpoints"].shape[-1],
             stages=stages,

@@ -43,4 +43,6 @@ def problems_run(rng, count=200, layers=30, types=10, logit=None, signal=None, *
         "fingerprint": ["abc"],
         **{f"alpha.{span}": alpha.astype(np.float32) for span in SPANS},
     }
-    return run_of(arrays | overrides, suite="problems", protocol={"model": "planted", "window": 10})
+    return run_of(
+        arrays | overrides, suite="problems", protocol={"model": "planted", "format": "plain", "window": 10}
+    )
