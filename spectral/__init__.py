@@ -6,6 +6,7 @@ from typing import Any
 _EXPORTS = {
     "Fit": "spectral.engine.fit",
     "Monitor": "spectral.models.monitor",
+    "Predictor": "spectral.predictor",
     "SpectralError": "spectral.errors",
     "fit_alpha": "spectral.engine.spans",
     "grade": "spectral.tasks.grading",

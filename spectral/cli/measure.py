@@ -34,6 +34,7 @@ def measure(
     trust_remote_code: options.TrustRemoteCode = False,
 ) -> None:
     """Record a model's spectra on the task suites. Repeat the command to resume it."""
+    from spectral.models.opening import open_model
     from spectral.models.source import locate
     from spectral.settings import Settings
 
@@ -51,15 +52,11 @@ def measure(
         trust_remote_code=trust_remote_code,
     )
     suites = [settings.suite(name) for name in suite or settings.suite_names]
-    source = locate(model)
-    source.folder  # noqa: B018  A wrong name is reported before torch takes its seconds to import.
+    loaded = open_model(locate(model), settings)
 
     from spectral.evidence.recording import model_plan
     from spectral.evidence.store import record
     from spectral.evidence.summary import summary
-    from spectral.models.loading import Model
 
-    loaded = Model(source, settings)
-    typer.echo(printable(loaded.description), err=True)
     for plan in [model_plan(loaded, one) for one in suites]:
         typer.echo(printable(summary(record(plan, out))))

@@ -15,12 +15,11 @@ from spectral.engine.spans import fit_spans
 from spectral.engine.windows import WINDOW, window_alpha
 from spectral.errors import SpectralError
 from spectral.evidence.checkpoints import CHECKPOINTS, checkpoint_features
-from spectral.evidence.spans import Landmarks, spans, unlooped_length
+from spectral.evidence.spans import Landmarks, paper_spans, spans, unlooped_length
 from spectral.models.decoding import Transcript
 from spectral.tasks.grading import grade
 from spectral.tasks.task import Task
 
-PAPER_SPANS = ("whole", "prompt", "response")
 Numbers = dict[str, Any]
 
 
@@ -51,7 +50,7 @@ def measure(task: Task, transcript: Transcript, question_start: int, pieces: Seq
     for name, fit in zip(named, fits, strict=True):
         numbers |= {f"alpha.{name}": _stored(fit.alpha), f"r2.{name}": _stored(fit.r2)}
         numbers[f"rank.{name}"] = fit.rank.cpu().numpy().astype(np.int32)
-        if name in PAPER_SPANS:
+        if name in paper_spans(0, 0):
             numbers[f"singular_values.{name}"] = _stored(fit.singular_values)
     early = _track(transcript.states[:, : len(prompt) + max(CHECKPOINTS)])
     return numbers | {"checkpoints": checkpoint_features(early, len(prompt)).astype(np.float32)}
@@ -59,10 +58,9 @@ def measure(task: Task, transcript: Transcript, question_start: int, pieces: Seq
 
 def as_printed(transcript: Transcript, *, wanted: bool) -> Numbers:
     """α by the paper's letter (App. B.2): a float32 SVD, and all min(T, d) values in the fit."""
-    split = len(transcript.prompt)
     numbers = {}
-    for name, part in zip(PAPER_SPANS, (slice(None), slice(split), slice(split, None)), strict=True):
-        states = transcript.states[:, part]
+    for name, (start, stop) in paper_spans(len(transcript.prompt), transcript.states.shape[1]).items():
+        states = transcript.states[:, start:stop]
         alpha = torch.full((len(states),), torch.nan)
         if wanted and states.shape[1]:
             states = (states.cpu() if states.is_mps else states).float()

@@ -138,7 +138,14 @@ class _Recorder:
             )
             ends = prompts.end_tokens(network, self.model.tokenizer)
             measured += self._measured(
-                asked, decoding.generate(network, questions, limits, ends, lambda share: report(0.9 * share))
+                asked,
+                decoding.generate(
+                    network,
+                    questions,
+                    limits,
+                    ends,
+                    lambda said: report(0.9 * max(map(len, said)) / max(limits)),
+                ),
             )
         return [numbers | {"batch_size": np.int32(len(rows))} for numbers in measured]
 

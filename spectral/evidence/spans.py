@@ -30,15 +30,17 @@ def unlooped_length(response: Sequence[int]) -> int:
     return len(response)
 
 
+def paper_spans(prompt_length: int, length: int) -> dict[str, tuple[int, int]]:
+    return {"whole": (0, length), "prompt": (0, prompt_length), "response": (prompt_length, length)}
+
+
 def spans(marks: Landmarks) -> dict[str, tuple[int, int]]:
     """Each span's start and stop. A prefix that the transcript does not reach is empty."""
     prompt = marks.prompt_length
     end = prompt + marks.response_length
     matched = min(prompt - 1, marks.unlooped_length)
     named = {
-        "whole": (0, end),
-        "prompt": (0, prompt),
-        "response": (prompt, end),
+        **paper_spans(prompt, end),
         # Token 0 is an attention sink, with a state far larger than any other.
         "whole_tail": (1, end),
         "prompt_tail": (1, prompt),

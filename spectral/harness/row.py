@@ -1,12 +1,14 @@
 """A judged claim on one subject: what pytest workers send back, and what the report is made from."""
 
 import math
+from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import BaseModel
 
 from spectral.harness.claim import Basis, Claim, Finding
 from spectral.harness.rules import Judgement, Verdict
+from spectral.models.registry import MODELS
 
 
 class Row(BaseModel, frozen=True):
@@ -45,6 +47,17 @@ class Row(BaseModel, frozen=True):
         if self.interval is None or self.interval[0] == self.interval[1]:
             return figure(self.estimate)
         return f"{figure(self.estimate)} ({figure(self.interval[0])} to {figure(self.interval[1])})"
+
+
+def in_order(rows: Iterable[Row]) -> list[Row]:
+    """As the claims are written, whatever order they ran in."""
+    models = {key: at for at, key in enumerate(MODELS)}
+
+    def place(row: Row) -> tuple[object, ...]:
+        subject = models.get(row.subject.partition("@")[0], len(models))
+        return row.finding.order, row.finding.id, row.position, subject, row.subject
+
+    return sorted(rows, key=place)
 
 
 def figure(value: float) -> str:

@@ -17,6 +17,8 @@ from spectral.models.cache import RowCache, attends_only
 from spectral.models.capture import CACHE_NAMES, capturing, causal_lm, decoder
 
 Tokens = Sequence[int]
+Fed = Callable[[Sequence[Tokens]], None]
+"""Called with the responses so far, each time that their latest tokens have been fed."""
 _PASS_TOKENS = 1024
 """Tokens in one forward pass over text: enough to keep the processor busy, and few enough for its logits."""
 
@@ -128,16 +130,15 @@ def generate(
     prompts: Sequence[Tokens],
     limits: Sequence[int],
     ends: Collection[int],
-    report: Callable[[float], None] = lambda share: None,
+    fed: Fed = lambda responses: None,
 ) -> list[Transcript]:
     """The greedy response to each prompt, up to its limit or one of the `ends` tokens."""
     feeder = _Feeder(model)
     with feeder.running(), quick_attention(feeder.model) as feeder.quick:
         if feeder.batches:
-            return _generate(feeder, prompts, limits, ends, report)
+            return _generate(feeder, prompts, limits, ends, fed)
         return [
-            _generate(feeder, [one], [most], ends, report)[0]
-            for one, most in zip(prompts, limits, strict=True)
+            _generate(feeder, [one], [most], ends, fed)[0] for one, most in zip(prompts, limits, strict=True)
         ]
 
 
@@ -146,7 +147,7 @@ def _generate(
     prompts: Sequence[Tokens],
     limits: Sequence[int],
     ends: Collection[int],
-    report: Callable[[float], None],
+    fed: Fed,
 ) -> list[Transcript]:
     count, width, most = len(prompts), max(map(len, prompts)), max(limits)
     starts = [width - len(prompt) for prompt in prompts]
@@ -190,7 +191,7 @@ def _generate(
         scores, new = feeder.feed(ids, [starts[row] - start for row in rows], width + step - start, 1)
         states[:, :, width + step].index_copy_(0, torch.tensor(rows, device=feeder.device), new[:, :, 0])
         best = _best(scores)
-        report((step + 1) / most)
+        fed(responses)
     return [
         Transcript(
             prompts[row], said, logprobs[row], cut_off[row], states[row, :, starts[row] : width + len(said)]

@@ -55,10 +55,6 @@ class Model:
         self._weight_bytes = self.facts["parameters"] * self._dtype.itemsize
 
     @property
-    def description(self) -> str:
-        return f"{self.source.label}: {self.precision} on {self.facts['device']}, {self.format} prompts"
-
-    @property
     def context(self) -> int:
         """The most tokens in a sequence."""
         rope = getattr(self.config, "rope_parameters", None) or {}

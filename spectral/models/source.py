@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from spectral.digest import digest, file_digest
 from spectral.errors import SpectralError
@@ -59,13 +60,21 @@ class Source:
 
     def _download(self, patterns: tuple[str, ...], revision: str | None) -> Path:
         from huggingface_hub import snapshot_download
-        from huggingface_hub.utils import disable_progress_bars, enable_progress_bars
+        from huggingface_hub.utils import tqdm
 
-        (enable_progress_bars if patterns == _WEIGHTS else disable_progress_bars)("huggingface_hub")
+        class Bar(tqdm):
+            def __init__(self, *args: Any, **options: Any) -> None:
+                # Only a download that takes a while is worth showing.
+                super().__init__(*args, **options | {"delay": 2})
+
         try:
             return Path(
                 snapshot_download(
-                    self.name, revision=revision, allow_patterns=list(patterns), ignore_patterns="*/*"
+                    self.name,
+                    revision=revision,
+                    allow_patterns=list(patterns),
+                    ignore_patterns="*/*",
+                    tqdm_class=Bar,
                 )
             )
         except Exception as error:  # The hub's client raises its own, its HTTP library's and the system's.

@@ -44,9 +44,13 @@ def literal(text: str) -> str:
     return printable(text).replace("$", r"\$")
 
 
-def save(figure: Figure, path: Path) -> None:
+def figure_format(path: Path) -> str:
     kind = path.suffix[1:].lower()
     if kind not in ("png", "svg", "pdf"):
         raise SpectralError(f"A figure is saved as .png, .svg or .pdf, not as {path.name}.")
+    return kind
+
+
+def save(figure: Figure, path: Path) -> None:
     with replacing(path) as file:
-        figure.savefig(file, format=kind, dpi=90)
+        figure.savefig(file, format=figure_format(path), dpi=90)

@@ -1,0 +1,62 @@
+"""`spectral watch`: a response as it is generated, coloured by α."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spectral.cli import options
+from spectral.errors import SpectralError
+
+
+def watch(
+    model: options.ModelName,
+    prompt: Annotated[str, typer.Argument(metavar="PROMPT")],
+    max_new_tokens: Annotated[int, typer.Option(min=1)] = 200,
+    window: Annotated[int, typer.Option(min=4, help="Tokens in each window.")] = 10,
+    layer: Annotated[
+        list[int] | None, typer.Option(help="A layer to watch; repeatable. Default: all.")
+    ] = None,
+    predictor: Annotated[Path | None, typer.Option(help="A file from `spectral predictor`.")] = None,
+    data: Annotated[Path | None, typer.Option(help="Save the trajectory as JSON.")] = None,
+    figure: Annotated[Path | None, typer.Option(help="Draw the trajectory: .png, .svg or .pdf.")] = None,
+    device: options.Device = None,
+    device_map: options.DeviceMap = None,
+    precision: options.Precision = None,
+    format: options.Format = None,
+    trust_remote_code: options.TrustRemoteCode = False,
+) -> None:
+    """Stream a greedy response, coloured by α, with spikes underlined. When piped, only the text is written."""
+    from spectral.models.opening import open_model
+    from spectral.models.source import locate
+    from spectral.predictor import Predictor
+    from spectral.settings import Settings
+
+    if not prompt.strip():
+        raise SpectralError("The prompt is empty.")
+    if figure:
+        from spectral.report.figures.style import figure_format
+
+        figure_format(figure)
+    fitted = Predictor.load(predictor) if predictor else None
+    settings = Settings(device, device_map, precision, format, trust_remote_code=trust_remote_code)
+    loaded = open_model(locate(model), settings)
+
+    from spectral.report.live import LiveText
+    from spectral.watching import watch_response
+
+    screen = LiveText()
+    watched = watch_response(loaded, prompt, max_new_tokens, window, layer, fitted, screen.show)
+    screen.finish(watched)
+    if data:
+        watched.save(data)
+    if figure:
+        from spectral.report.figures.style import save
+        from spectral.report.figures.trajectory import draw_trajectory
+
+        save(
+            draw_trajectory(
+                watched.track, watched.layers, watched.prompt_length, watched.pieces, watched.marks
+            ),
+            figure,
+        )

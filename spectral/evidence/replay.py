@@ -1,0 +1,41 @@
+"""Reading a run's stored transcripts through the model again, to see that today's code gets the same α."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from spectral.engine.spans import fit_spans
+from spectral.errors import SpectralError
+from spectral.evidence.format import Run
+from spectral.evidence.spans import paper_spans
+from spectral.models.decoding import read
+
+TOLERANCE = {"float32": 1e-3, "float16": 0.15, "bfloat16": 0.5}
+"""In 16 bits, decoding a token at a time and reading in one pass round differently."""
+
+
+def replay(run: Run, network: Any, rows: Sequence[int] | None = None) -> float:
+    """The largest difference in α over the paper's three spans. Raises if it is past the tolerance."""
+    rows = range(len(run["id"])) if rows is None else rows
+    splits, ends = run["prompt_length"], run["prompt_length"] + run["response_length"]
+    pairs = [
+        (run["tokens"][row, : splits[row]].tolist(), run["tokens"][row, splits[row] : ends[row]].tolist())
+        for row in rows
+    ]
+    tolerance, largest = TOLERANCE[run.manifest.protocol["precision"]], 0.0
+    for row, transcript in zip(rows, read(network, pairs), strict=True):
+        named = paper_spans(int(splits[row]), int(ends[row]))
+        for name, fit in zip(named, fit_spans(transcript.states, list(named.values())), strict=True):
+            today, stored = fit.alpha.cpu().numpy(), run[f"alpha.{name}"][row]
+            gaps = np.where(
+                np.isnan(today) & np.isnan(stored), 0.0, np.nan_to_num(abs(today - stored), nan=np.inf)
+            )
+            if gaps.max() > tolerance:
+                layer = int(gaps.argmax())
+                raise SpectralError(
+                    f"Replaying {run.path} gives α = {today[layer]:.4f} for the {name} span of {run['id'][row]} "
+                    f"at layer {layer}, and {stored[layer]:.4f} is stored. The tolerance is {tolerance}."
+                )
+            largest = max(largest, float(gaps.max()))
+    return largest

@@ -1,0 +1,123 @@
+"""The report: `claims.md`, `claims.json` and their figures."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from importlib import import_module
+from itertools import groupby
+from pathlib import Path
+
+from spectral.evidence.format import Run
+from spectral.files import write_text
+from spectral.harness.catalog import EvidenceCatalog
+from spectral.harness.claim import Finding
+from spectral.harness.row import Row, figure
+from spectral.harness.rules import Verdict
+from spectral.report.figures.style import save
+from spectral.report.headline import by_finding, counts, sentence, verdict_table
+from spectral.report.tables import table
+from spectral.text import markdown
+
+_READING = """\
+A **replication** is on a subject that the paper reports the finding on; an **extension** is on any other, and
+can speak to a general claim but cannot refute a number printed for another model. The table and the lines
+count each finding's central claim, after Holm's correction across its subjects. The rows further down are
+uncorrected. G is *The Geometry of Thought* (arXiv 2604.15350), and D is *Spectral Depth Theory* (Mobley, 2026)."""
+_BASES = {
+    "paper": "Do the paper's own numbers say so?",
+    "measured": "Under the paper's protocol",
+    "controlled": "With the confounds removed",
+}
+
+
+def write_report(rows: Sequence[Row], catalog: EvidenceCatalog, folder: Path) -> Path:
+    findings = by_finding(rows)
+    blocks = [
+        "# Which findings hold, and on what",
+        verdict_table(rows, "github", headlines_only=True),
+        _READING,
+    ]
+    blocks.append(
+        "\n".join(
+            f"- [**{f.id}**](#{f.id}). {markdown(sentence(f, own))}" for f, own in findings if f.headline
+        )
+    )
+    blocks.append(f"In all there are {len(rows)} rows: {counts(row.verdict for row in rows)}.")
+    for finding, own in findings:
+        blocks += _section(finding, own, _figures(finding, own, catalog, folder))
+    blocks += ["## Evidence", _evidence(catalog.everything(), rows)]
+    stored = (
+        json.dumps(row.model_dump(mode="json", exclude={"finding", "position"}), ensure_ascii=False)
+        for row in rows
+    )
+    write_text(folder / "claims.json", '{"rows": [\n' + ",\n".join(stored) + "\n]}\n")
+    write_text(folder / "claims.md", "\n\n".join(filter(None, blocks)) + "\n")
+    return folder / "claims.md"
+
+
+def _figures(finding: Finding, rows: list[Row], catalog: EvidenceCatalog, folder: Path) -> Iterator[str]:
+    for drawn in import_module(finding.figures).draw(catalog, rows) if finding.figures else ():
+        save(drawn.figure, folder / "figures" / f"{drawn.name}.png")
+        yield f"![{drawn.name}](figures/{drawn.name}.png)\n\n*{markdown(drawn.caption)}*"
+
+
+def _section(finding: Finding, rows: list[Row], figures: Iterable[str]) -> Iterator[str]:
+    yield f"## {finding.id}"
+    yield f"**{markdown(finding.title)}.** {markdown(sentence(finding, rows))}"
+    yield f"To reproduce it: `pytest claims -k {finding.id}`"
+    yield from figures
+    for basis, question in _BASES.items():
+        own = [row for row in rows if row.basis == basis]
+        if own:
+            yield f"### {question}"
+        for claim, alike in groupby(own, lambda row: row.claim):
+            yield from _claim(claim, list(alike))
+
+
+def _claim(claim: str, rows: list[Row]) -> Iterator[str]:
+    yield f"`{claim}`: {markdown(rows[0].statement)}"
+    judged = sorted(
+        (row for row in rows if row.verdict != Verdict.UNMEASURED), key=lambda row: row.kind == "extension"
+    )
+    audit = rows[0].basis == "paper"
+    yield table(
+        {
+            "Subject": row.subject,
+            "Kind": "" if audit else row.kind,
+            "Verdict": row.verdict,
+            "Recomputed" if audit else "Measured (95% interval)": row.shown,
+            "Printed": row.printed,
+            "n": f"{row.n} {row.unit}" if row.n and not audit else "",
+            "Why": row.reason,
+        }
+        for row in judged
+    )
+    if detailed := [row for row in judged if row.details]:
+        cells = (
+            {"Subject": row.subject} | {k: _detail(v) for k, v in row.details.items()} for row in detailed
+        )
+        yield f"<details><summary>Side figures</summary>\n\n{table(cells)}\n\n</details>"
+    if missing := [row.subject for row in rows if row.verdict == Verdict.UNMEASURED]:
+        yield f"Unmeasured: {markdown(', '.join(missing))}."
+
+
+def _detail(value: float | str | None) -> str:
+    return value if isinstance(value, str) else "" if value is None else figure(value)
+
+
+def _evidence(runs: Iterable[Run], rows: Sequence[Row]) -> str:
+    origins = {row.subject: row.evidence for row in rows if row.evidence}
+    lines: dict[str, dict[str, str]] = {}
+    for run in runs:
+        manifest = run.manifest
+        line = lines.setdefault(manifest.subject, {"Subject": manifest.subject, "Suites": ""})
+        line["Suites"] = ", ".join(filter(None, [line["Suites"], manifest.suite]))
+        line["Evidence"] = origins.get(manifest.subject, "")
+        if manifest.kind == "model" and ("Format" not in line or manifest.suite != "texts"):
+            protocol = manifest.protocol
+            line |= {
+                "Model": protocol["model"],
+                "Revision": protocol["weights"][:8],
+                "Format": protocol["format"],
+            }
+            line |= {"Precision": protocol["precision"], "Device": manifest.details["device"]}
+    return table(lines.values())

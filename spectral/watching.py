@@ -1,0 +1,78 @@
+"""One prompt's response under the monitor, token by token."""
+
+import json
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from spectral.analysis.steps import HISTORY, spikes
+from spectral.errors import SpectralError
+from spectral.files import write_text
+from spectral.models import decoding, prompts
+from spectral.models.loading import Model
+from spectral.models.monitor import Monitor
+from spectral.predictor import Predictor
+
+
+@dataclass(frozen=True)
+class Watched:
+    layers: Sequence[int]
+    window: int
+    prompt_length: int
+    pieces: Sequence[str]
+    """The text of each response token."""
+    track: np.ndarray
+    """(layers, positions), the prompt included."""
+    chance: float | None
+
+    @property
+    def marks(self) -> np.ndarray:
+        return spikes(self.track)
+
+    def save(self, path: Path) -> None:
+        content = {
+            "layers": self.layers,
+            "window": self.window,
+            "prompt_length": self.prompt_length,
+            "pieces": self.pieces,
+            "alpha": np.where(np.isnan(self.track), np.array(None), self.track).tolist(),
+            "spikes": np.flatnonzero(self.marks).tolist(),
+            "chance": None if self.chance is None or math.isnan(self.chance) else self.chance,
+        }
+        write_text(path, json.dumps(content) + "\n")
+
+
+def watch_response(
+    model: Model,
+    question: str,
+    max_new_tokens: int,
+    window: int,
+    layers: Sequence[int] | None,
+    predictor: Predictor | None,
+    show: Callable[[str, np.ndarray, bool], None],
+) -> Watched:
+    """`show` gets each token's text, the mean α of the latest positions, and whether the last is a spike."""
+    prompt = prompts.encode(model.tokenizer, model.format, question).prompt
+    if len(prompt) >= model.context:
+        raise SpectralError(
+            f"The prompt's {len(prompt):,} tokens do not fit the context of {model.context:,}."
+        )
+    reader, pieces = prompts.PieceReader(model.tokenizer, prompt), []
+    monitor = Monitor(model.network, window, layers, predictor=predictor, end_tokens=())
+
+    def fed(responses: Sequence[Sequence[int]]) -> None:
+        pieces.append(reader(responses[0][-1]))
+        recent = monitor.alpha[0, :, -HISTORY - 2 :].cpu().numpy()
+        show(pieces[-1], recent.mean(0), bool(spikes(recent)[-1]))
+
+    limit, ends = (
+        min(max_new_tokens, model.context - len(prompt)),
+        prompts.end_tokens(model.network, model.tokenizer),
+    )
+    with monitor:
+        decoding.generate(model.network, [prompt], [limit], ends, fed)
+    chance = float(monitor.chance[0]) if predictor else None
+    return Watched(monitor.layers, window, len(prompt), pieces, monitor.alpha[0].cpu().numpy(), chance)
