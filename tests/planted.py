@@ -1,85 +1,37 @@
-"""Runs of the phase suite in which α is whatever a test plants, as a function of each span."""
-
-from dataclasses import asdict, dataclass
+"""Matrices with a known spectrum, and a second, plain implementation of the estimator."""
 
 import numpy as np
-from synthetic import run_of, subject_of
-
-from spectral.evidence.spans import Landmarks, spans
-from spectral.harness.subjects import joined
-
-CATEGORIES = ["reasoning"] * 13 + ["factual"] * 6 + ["random"] * 2
-LENGTHS = {
-    "reasoning": Landmarks(2, 40, 200, 200, 200),
-    "factual": Landmarks(2, 12, 40, 40, 40),
-    "random": Landmarks(2, 20, 100, 100, 100),
-}
+import torch
 
 
-@dataclass(frozen=True)
-class Span:
-    """What a planted α may depend on."""
-
-    reasoning: bool
-    response: bool
-    tokens: int
-    first_token: bool
-    loops: bool
-    depth: np.ndarray
-    """Of each layer, from 0 to 1."""
+def planted(values, tokens, hidden, rng):
+    """(tokens, hidden) states whose centred singular values are `values`."""
+    left = rng.normal(size=(tokens, len(values)))
+    left = np.linalg.qr(left - left.mean(0))[0]
+    right = np.linalg.qr(rng.normal(size=(hidden, len(values))))[0]
+    return (left * values) @ right.T
 
 
-def planted_run(effect=lambda span: 0, *, noise=0.01, lengths=None, layers=8, keep=slice(None), **details):
-    """α is 1 + effect, and R² is 0.85 + effect, each with noise that alternates in sign between types.
-
-    The noise has no mean within a category, so it widens the intervals and leaves the estimates.
-    It differs in size between spans, layers and runs with another `noise`, so pairing does not remove it.
-    """
-    lengths = LENGTHS | (lengths or {})
-    kinds = np.repeat(np.arange(len(CATEGORIES)), 2)[keep]
-    categories = np.array(CATEGORIES)[kinds]
-    marks = [lengths[category] for category in categories]
-    arrays = {name: [asdict(mark)[name] for mark in marks] for name in asdict(marks[0])}
-    arrays |= {"category": categories, "kind": kinds.astype(str)}
-    depth = np.linspace(0, 1, layers)
-    wobble = noise * np.where(kinds == 0, 0, (-1.0) ** kinds)[:, None] * (1 + depth)
-    for name in spans(marks[0]):
-        by_category = {c: _planted(effect, c, mark, name, depth) for c, mark in lengths.items()}
-        values = np.array([by_category[category] for category in categories])
-        values += wobble * (2 if name.startswith("response") else 1)
-        arrays |= {f"alpha.{name}": 1 + values, f"r2.{name}": 0.85 + values}
-    for name in ("whole", "prompt", "response"):
-        arrays[f"as_printed.{name}"] = 2 * arrays[f"alpha.{name}"]
-        arrays[f"as_printed.{name}"][1::2] = np.nan
-    return run_of(arrays, **{"norm": "LayerNorm"} | details)
+def reference_values(states):
+    x = states.double().cpu().numpy() if torch.is_tensor(states) else np.asarray(states, float)
+    x = x - x[0]
+    return np.linalg.svd(x - x.mean(0), compute_uv=False)[: min(len(x) - 1, x.shape[1])]
 
 
-def _planted(effect, category, marks, name, depth):
-    start, stop = spans(marks)[name]
-    if stop - start < 4:
-        return np.full(len(depth), np.nan)
-    loops = stop > marks.prompt_length + marks.unlooped_length
-    span = Span(category == "reasoning", start >= marks.prompt_length, stop - start, start == 0, loops, depth)
-    return np.zeros(len(depth)) + effect(span)
-
-
-def model(key, effect=lambda span: 0, **options):
-    run = planted_run(effect, **options)
-    return subject_of(key, phase=run, texts=run)
-
-
-def group(effects, noise=0.01, **options):
-    """Models by key, in order. Each has more noise than the one before."""
-    return joined(
-        model(key, effect, noise=noise * (1 + at), **options)
-        for at, (key, effect) in enumerate(effects.items())
+def reference_alpha(states):
+    values = reference_values(states)
+    values = values[values > 1e-6 * values[0]] if len(values) else values
+    return (
+        -np.polyfit(np.log(np.arange(1, len(values) + 1)), np.log(values), 1)[0]
+        if len(values) > 2
+        else np.nan
     )
 
 
-def in_reasoning(size):
-    """An effect that lowers or raises α in reasoning, at any length."""
-    return lambda span: size * span.reasoning
+def at_the_cut(states):
+    values = reference_values(states)
+    return bool(np.isclose(values, 1e-6 * values[0], rtol=1e-3, atol=0).any())
 
 
-def by_length(size):
-    return lambda span: size * np.log(span.tokens)
+def reference_track(states, window):
+    return np.array([reference_alpha(states[at : at + window]) for at in range(len(states) - window + 1)])

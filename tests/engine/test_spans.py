@@ -1,0 +1,124 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from planted import at_the_cut, planted, reference_alpha, reference_values
+
+import spectral
+from spectral.engine.spans import fit_spans
+
+rngs = st.integers(0, 2**32).map(np.random.default_rng)
+sizes = st.integers(5, 60)
+
+
+def alpha_of(states, device):
+    return spectral.fit_alpha(torch.as_tensor(states).to(device)).alpha.cpu().numpy()
+
+
+@given(rngs, sizes, sizes, st.floats(0, 3))
+def test_a_planted_exponent_is_recovered(device, rng, tokens, hidden, alpha):
+    rank = min(tokens - 1, hidden)
+    states = planted(np.arange(1.0, rank + 1) ** -alpha, tokens, hidden, rng)
+    fit = spectral.fit_alpha(torch.tensor(states, device=device))
+    assert (fit.alpha.item(), fit.rank.item()) == (pytest.approx(alpha, abs=1e-6), rank)
+    assert alpha < 1e-3 or fit.r2.item() == pytest.approx(1)
+
+
+@given(rngs, sizes, sizes, st.integers(-200, 200), st.floats(0, 1e6))
+def test_scale_rotation_shift_and_order_change_nothing(device, rng, tokens, hidden, power, shift):
+    states = rng.normal(size=(tokens, hidden)) / np.arange(1, hidden + 1)
+    rotation = np.linalg.qr(rng.normal(size=(hidden, hidden)))[0]
+    expected = reference_alpha(states)
+    for moved in (
+        states * 10.0**power,
+        states @ rotation,
+        states + shift * rng.normal(size=hidden),
+        rng.permutation(states),
+    ):
+        assert alpha_of(moved, device) == pytest.approx(expected, abs=1e-6)
+
+
+@given(
+    rngs,
+    sizes,
+    sizes,
+    st.floats(0, 9),
+    st.floats(0.3, 1),
+    st.sampled_from([torch.float64, torch.float32, torch.float16, torch.bfloat16]),
+)
+def test_hard_matrices_agree_with_a_float64_svd(device, rng, tokens, hidden, decades, full, dtype):
+    rank = max(1, int(full * min(tokens - 1, hidden)))
+    states = planted(1e3 * np.logspace(0, -decades, rank), tokens, hidden, rng) + rng.normal(size=hidden)
+    states = torch.tensor(states).to(dtype)
+    assume(not at_the_cut(states))
+    np.testing.assert_allclose(alpha_of(states, device), reference_alpha(states), rtol=0, atol=1e-6)
+
+
+@given(
+    rngs, sizes, st.integers(0, 39), st.lists(st.tuples(st.integers(0, 40), st.integers(0, 40)), min_size=1)
+)
+def test_spans_equal_their_own_slices(device, rng, hidden, outlier, spans):
+    states = rng.normal(size=(2, 40, hidden)).astype(np.float32)
+    states[:, outlier] *= 2e4
+    states[:, 20:30] = states[:, 20:21]
+    spans = [tuple(sorted(span)) for span in spans]
+    for (start, stop), fit in zip(spans, fit_spans(torch.tensor(states, device=device), spans), strict=True):
+        expected = [reference_alpha(x[start:stop]) if stop > start else np.nan for x in states]
+        np.testing.assert_allclose(fit.alpha.cpu(), expected, rtol=0, atol=1e-6)
+
+
+def test_large_batches_are_split_over_groups_and_threads(device):
+    states = np.random.default_rng(0).normal(size=(3, 3, 120, 700)) / np.arange(1, 701) ** 0.7
+    expected = [[reference_alpha(x) for x in row] for row in states]
+    np.testing.assert_allclose(alpha_of(states, device), expected, rtol=0, atol=1e-9)
+
+
+def test_the_other_summaries_come_from_the_same_spectrum(device):
+    states = torch.randn(12, 30, generator=torch.Generator().manual_seed(0)).to(device)
+    fit, values = spectral.fit_alpha(states), reference_values(states)
+    entropy = -(values / values.sum() * np.log(values / values.sum())).sum()
+    assert fit.singular_values.tolist() == pytest.approx(values)
+    assert fit.spectral_entropy.item() == pytest.approx(entropy)
+    assert fit.effective_rank.item() == pytest.approx(np.exp(entropy))
+    assert fit.participation_ratio.item() == pytest.approx(values.sum() ** 2 / (values**2).sum())
+
+
+@pytest.mark.parametrize(("shape", "rank"), [((0, 8), 0), ((1, 8), 0), ((3, 8), 2), ((9, 2), 2), ((9, 0), 0)])
+def test_fewer_than_three_values_give_nan(device, shape, rank):
+    fit = spectral.fit_alpha(torch.randn(shape, device=device))
+    assert fit.alpha.isnan() and fit.r2.isnan() and fit.rank == rank
+
+
+@pytest.mark.parametrize("shape", [(7, 20), (20, 7)])
+def test_constant_states_have_no_rank(device, shape):
+    states = (1e4 * torch.rand(shape[1], dtype=torch.float64, device=device)).expand(shape)
+    assert spectral.fit_alpha(states).rank == 0
+
+
+@pytest.mark.parametrize("bad", [torch.nan, torch.inf])
+@pytest.mark.parametrize("shape", [(2, 7, 20), (2, 20, 7)])
+def test_non_finite_states_are_refused(device, bad, shape):
+    states = torch.randn(shape, device=device)
+    states[1, 3, 2] = bad
+    with pytest.raises(ValueError, match="NaN or infinite"):
+        spectral.fit_alpha(states)
+
+
+def test_results_take_the_form_of_the_input():
+    states = torch.randn(2, 3, 9, 16, requires_grad=True)
+    before = states.detach().clone()
+    with torch.autocast("cpu", dtype=torch.bfloat16):
+        fit = spectral.fit_alpha(states)
+    assert (fit.alpha.shape, fit.alpha.dtype, fit.rank.shape) == ((2, 3), torch.float64, (2, 3))
+    np.testing.assert_array_equal(spectral.fit_alpha(before.numpy()).alpha, fit.alpha)
+    assert isinstance(spectral.fit_alpha(before[0, 0].tolist()).alpha, float)
+    assert torch.equal(states, before)
+
+
+@pytest.mark.parametrize(
+    ("states", "cause"), [(np.ones(5), "shape"), (np.ones((5, 5), complex), "real numbers")]
+)
+def test_what_is_not_a_real_matrix_is_refused(states, cause):
+    with pytest.raises(spectral.SpectralError, match=cause):
+        spectral.fit_alpha(states)

@@ -1,0 +1,56 @@
+import pytest
+from tiny import BEGIN, END, END_OF_TURN, tiny_model, tiny_tokenizer
+from tokenizers import processors
+
+from spectral.errors import SpectralError
+from spectral.models import prompts
+
+
+def test_a_base_model_gets_the_plain_format_even_with_a_template():
+    tokenizer = tiny_tokenizer(chat=True)
+    encoded = prompts.encode(tokenizer, "plain", "What is 2 + 3?", "It is 5.")
+    assert tokenizer.decode(encoded.prompt) == "Question: What is 2 + 3?\nAnswer:"
+    assert tokenizer.decode(encoded.prompt[encoded.question_start :]).lstrip().startswith("What")
+    assert tokenizer.decode(encoded.response) == " It is 5."
+
+
+@pytest.mark.parametrize("style", ["plain", "chat", "raw"])
+def test_there_is_one_bos_token(style):
+    ids = prompts.encode(tiny_tokenizer(chat=True, bos=True), style, "Why?").prompt
+    assert ids[0] == BEGIN and ids.count(BEGIN) == 1
+
+
+def test_an_end_token_that_the_tokenizer_appends_is_dropped():
+    tokenizer = tiny_tokenizer()
+    tokenizer.backend_tokenizer.post_processor = processors.TemplateProcessing(
+        "$A <|endoftext|>", special_tokens=[("<|endoftext|>", END)]
+    )
+    assert tokenizer("Why?")["input_ids"][-1] == END
+    assert END not in prompts.encode(tokenizer, "plain", "Why?").prompt
+
+
+def test_a_response_that_merges_with_the_prompt_keeps_all_its_text():
+    tokenizer = tiny_tokenizer()
+    encoded = prompts.encode(tokenizer, "raw", "What is th", "e answer")
+    assert (tokenizer.decode(encoded.prompt), tokenizer.decode(encoded.response)) == (
+        "What is th",
+        "e answer",
+    )
+
+
+def test_chat_without_a_template_is_refused():
+    with pytest.raises(SpectralError, match="no chat template"):
+        prompts.encode(tiny_tokenizer(), "chat", "Why?")
+
+
+def test_pieces_join_to_the_text_across_split_characters():
+    tokenizer = tiny_tokenizer()
+    encoded = prompts.encode(tokenizer, "raw", "日本語です", " 3 × 7 ≈ 二十一")
+    pieces = list(prompts.pieces(tokenizer, encoded.prompt, encoded.response))
+    assert "".join(pieces) == " 3 × 7 ≈ 二十一" and len(pieces) == len(encoded.response)
+
+
+def test_every_known_end_token_counts():
+    model = tiny_model(eos_token_id=7)
+    model.generation_config.eos_token_id = [END_OF_TURN, 9]
+    assert prompts.end_tokens(model, tiny_tokenizer()) == {END, END_OF_TURN, 7, 9}
