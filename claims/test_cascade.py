@@ -8,6 +8,7 @@ from scipy.special import stdtr
 
 from spectral.analysis import cascade
 from spectral.analysis.cascade import layer_pairs
+from spectral.analysis.generations import before_loops
 from spectral.harness import rules
 from spectral.harness.claim import Finding
 from spectral.harness.details import with_interval
@@ -108,6 +109,7 @@ def _falloff(model: Subject, inside: bool) -> Judgement:
         "τ/depth": tau.value / run["track"].shape[1],
         "τ, log-linear": cascade.log_linear_tau(five.distance, five.average),
         "τ, all pairs": with_interval(cascade.tau(layer_pairs(run, inside=inside, every=True))),
+        "before any loop": with_interval(cascade.fall(layer_pairs(before_loops(run), inside=inside))),
     }
     return rules.direction(cascade.fall(five), +1).beside(details=details)
 
@@ -133,6 +135,7 @@ def _decoupling(model: Subject, inside: bool) -> Judgement:
     details = {
         "near pairs": with_interval(cascade.decoupling(pairs, distant=False)),
         "response shuffled": with_interval(cascade.decoupling(shuffled)),
+        "before any loop": with_interval(cascade.decoupling(layer_pairs(before_loops(run), inside=inside))),
     }
     printed = PAPER["decoupling"]["distant"] if model.stem == PAPER["model"] else ""
     return rules.direction(cascade.decoupling(pairs), -1).beside(printed, details)

@@ -2,6 +2,7 @@
 
 from spectral.analysis import punctuation
 from spectral.analysis.estimate import Estimate
+from spectral.analysis.generations import before_loops
 from spectral.harness import permuted, rules
 from spectral.harness.claim import Finding
 from spectral.harness.details import with_interval
@@ -29,9 +30,12 @@ def _larger(ratio: Estimate) -> Judgement:
 
 def _at_boundaries(model: Subject, inside: bool) -> Judgement:
     run = model.run("dynamics")
-    exact = punctuation.at_boundaries(run, inside=inside, exact=True).estimate
+    shown = {
+        "on the boundary tokens alone": punctuation.at_boundaries(run, inside=inside, exact=True),
+        "before any loop": punctuation.at_boundaries(before_loops(run), inside=inside),
+    }
     judgement = permuted.above(punctuation.at_boundaries(run, inside=inside), 1, SMALLEST_RATIO - 1)
-    return judgement.beside(details={"on the boundary tokens alone": with_interval(exact)})
+    return judgement.beside(details={name: with_interval(x.estimate) for name, x in shown.items()})
 
 
 def _onset(model: Subject, inside: bool) -> Judgement:

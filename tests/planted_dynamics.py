@@ -44,6 +44,8 @@ def dynamics_run(real, pieces=None, shuffled=None, reasoning=None):
         "category": ["reasoning"] * reasoning + ["factual"] * (count - reasoning),
         "prompt_length": np.full(count, PROMPT),
         "response_length": np.full(count, positions - PROMPT),
+        "unlooped_length": np.full(count, (positions - PROMPT) // 2),
+        "tokens": np.tile(np.arange(positions), (count, 1)),
         "pieces": np.full((count, positions - PROMPT), " a") if pieces is None else pieces,
         "track": track(real),
         "track.shuffled": other,

@@ -16,6 +16,8 @@ class Generation:
     category: str
     track: np.ndarray
     """(layers, positions), the prompt included."""
+    tokens: np.ndarray
+    """(positions,)"""
     prompt_length: int
     pieces: list[str]
     window: int
@@ -32,6 +34,7 @@ def generations(run: Run, track: str = "track") -> list[Generation]:
             str(run["id"][at]),
             str(run["category"][at]),
             run[track][at, :, : prompt + response],
+            run["tokens"][at, : prompt + response],
             int(prompt),
             run["pieces"][at, :response].tolist(),
             run.manifest.protocol["window"],
@@ -40,3 +43,12 @@ def generations(run: Run, track: str = "track") -> list[Generation]:
             zip(run["prompt_length"], run["response_length"], strict=True)
         )
     ]
+
+
+@cache
+def before_loops(run: Run) -> Run:
+    """The run with each response cut where it starts to repeat."""
+    names = ("id", "category", "prompt_length", "pieces", "tokens", "track")
+    return Run(
+        run.manifest, {name: run[name] for name in names} | {"response_length": run["unlooped_length"]}
+    )

@@ -1,15 +1,17 @@
 """Whether |∇α| is larger at step boundaries (G §4.6). Every ratio is a geometric mean over generations."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from spectral.analysis.boundaries import boundaries, lookalikes, near
 from spectral.analysis.estimate import Estimate, mean
-from spectral.analysis.generations import UNIT, generations
+from spectral.analysis.generations import UNIT, Generation, generations
 from spectral.analysis.permutation import PERMUTATIONS, SEED, Permuted, p_value
 from spectral.analysis.steps import movement, spikes
 from spectral.evidence.format import Run
@@ -30,6 +32,8 @@ class Response:
     spikes: np.ndarray
     leaving: np.ndarray
     """Where a boundary token drops out of the window."""
+    repeats: np.ndarray
+    """Where the window gains or loses a repeated token, and with it a small singular value."""
 
     @property
     def step_tokens(self) -> np.ndarray:
@@ -45,16 +49,23 @@ class Response:
         return np.flatnonzero(np.diff(self.step_tokens, prepend=False, append=False)).reshape(-1, 2).T
 
 
+def _response(g: Generation) -> Response:
+    steps, start = boundaries(g.pieces), g.prompt_length
+    windows = sliding_window_view(np.pad(g.tokens, (g.window, 0), mode="edge"), g.window)
+    distinct = np.count_nonzero(np.diff(np.sort(windows)), axis=1)
+    return Response(
+        moved=movement(g.track)[start:],
+        steps=steps,
+        lookalikes=lookalikes(g.pieces),
+        spikes=spikes(g.track)[start:],
+        leaving=np.pad(steps.any(0), (g.window, 0))[: len(g.pieces)],
+        repeats=np.diff(distinct)[start:] != 0,
+    )
+
+
 @cache
 def _whole_responses(run: Run) -> list[Response]:
-    found = []
-    for g in generations(run):
-        steps, start = boundaries(g.pieces), g.prompt_length
-        leaving = np.concatenate([np.zeros(g.window, bool), steps.any(0)])[: len(g.pieces)]
-        found.append(
-            Response(movement(g.track)[start:], steps, lookalikes(g.pieces), spikes(g.track)[start:], leaving)
-        )
-    return found
+    return [_response(generation) for generation in generations(run)]
 
 
 def responses(run: Run, category: str = "reasoning", *, inside: bool = False) -> Iterator[Response]:
@@ -123,38 +134,40 @@ def onset(run: Run, category: str = "factual", *, inside: bool = False) -> Estim
 
 
 def detection(run: Run) -> dict[str, float]:
-    """How `spikes` does against the text's boundaries, and how its marks do when shifted at random."""
-    hits, found, chance_hits, chance_found, marked, wanted = np.zeros(6)
+    """How `spikes` does against the text's boundaries, and how its marks do under all circular shifts."""
+    counts: defaultdict[str, float] = defaultdict(float)
     for r in responses(run):
-        starts, stops = r.extents
-        if tokens := len(r.spikes):
-            reached = np.cumsum(np.r_[0, np.tile(near(r.spikes), 2)])
-            caught = (
-                reached[stops[:, None] + np.arange(tokens)] > reached[starts[:, None] + np.arange(tokens)]
-            )
-            marked, wanted = marked + r.spikes.sum(), wanted + len(starts)
-            hits, chance_hits = (
-                hits + (r.spikes & r.on_step).sum(),
-                chance_hits + r.spikes.sum() * r.on_step.mean(),
-            )
-            found, chance_found = found + caught[:, 0].sum(), chance_found + caught.mean(1).sum()
-    with np.errstate(invalid="ignore"):
-        return {
-            "spikes": marked,
-            "boundaries": wanted,
-            "spike precision": hits / marked,
-            "precision by chance": chance_hits / marked,
-            "spike recall": found / wanted,
-            "recall by chance": chance_found / wanted,
-        }
+        if not len(r.spikes):
+            continue
+        (starts, stops), shifts = r.extents[..., None], np.arange(len(r.spikes))
+        reached = np.cumsum(np.r_[0, np.tile(near(r.spikes), 2)])
+        caught = reached[stops + shifts] > reached[starts + shifts]
+        counts["spikes"] += r.spikes.sum()
+        counts["boundaries"] += len(starts)
+        counts["recall"] += caught[:, 0].sum()
+        counts["recall by chance"] += caught.mean(1).sum()
+        for name, tokens in (("precision", r.on_step), ("share at a repeat", r.repeats)):
+            counts[name] += (r.spikes & tokens).sum()
+            counts[f"{name} by chance"] += r.spikes.sum() * tokens.mean()
+    totals = {name: counts[name] for name in ("spikes", "boundaries")}
+    wholes = {"precision": "spikes", "recall": "boundaries", "share at a repeat": "spikes"}
+    return totals | {
+        name: counts[name] / (totals[whole] or math.nan)
+        for share, whole in wholes.items()
+        for name in (share, f"{share} by chance")
+    }
 
 
 def around_boundaries(run: Run, lags: np.ndarray) -> np.ndarray:
-    """Mean |∇α| at each lag from a boundary's first token, as a multiple of its response's mean."""
+    """|∇α| at each lag from a boundary's first token, over its response's mean. Responses weigh the same."""
     rows = [np.full(len(lags), np.nan)]
     for r in responses(run, inside=True):
-        if np.nansum(r.moved) > 0:
+        if np.nansum(r.moved) > 0 and r.steps.any():
             reach = np.abs(lags).max()
             padded = np.pad(r.moved / np.nanmean(r.moved), reach, constant_values=np.nan)
-            rows.extend(padded[reach + r.extents[0][:, None] + lags])
+            rows.append(_known_mean(padded[reach + r.extents[0][:, None] + lags]))
+    return _known_mean(np.array(rows))
+
+
+def _known_mean(rows: np.ndarray) -> np.ndarray:
     return np.ma.masked_invalid(rows).mean(0).filled(np.nan)

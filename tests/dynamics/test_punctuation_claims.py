@@ -5,6 +5,7 @@ from spectral.claims import test_punctuation as claims
 from synthetic import claims_in, judge, subject_of
 
 from spectral.analysis import punctuation
+from spectral.analysis.generations import before_loops
 
 pytestmark = pytest.mark.filterwarnings("error")
 STEPS, ALIKE = ["\n\n", " ="], ["\n", " +"]
@@ -75,11 +76,27 @@ def test_detection_is_reported_beside_chance():
         return judge(claims.test_boundaries, subject_of("qwenit3b", dynamics=run)).details
 
     found = detection(planted(at=STEPS))
-    assert min(found["spike precision"], found["spike recall"]) > 0.85
+    assert min(found["precision"], found["recall"]) > 0.85
     assert max(found["precision by chance"], found["recall by chance"]) < 0.3
     astray = detection(planted(at=[" cat"], size=8))
-    assert astray["spike precision"] == pytest.approx(astray["precision by chance"], abs=0.1)
-    assert astray["spike recall"] == pytest.approx(astray["recall by chance"], abs=0.12)
+    assert astray["precision"] == pytest.approx(astray["precision by chance"], abs=0.1)
+    assert astray["recall"] == pytest.approx(astray["recall by chance"], abs=0.12)
+
+
+def test_spikes_from_a_repeated_token_are_counted_as_such():
+    real = np.ones((5, 2, PROMPT + 100))
+    real[..., [70, 77]] = 9
+    run = dynamics_run(real)
+    run["tokens"][:, 70] = run["tokens"][:, 67]  # Its twin leaves the window at 77.
+    found = punctuation.detection(run)
+    assert (found["share at a repeat"], found["share at a repeat by chance"]) == (1, pytest.approx(0.02))
+
+
+def test_the_side_figure_before_loops_ignores_what_follows():
+    run = planted(at=STEPS)
+    run["track"][..., PROMPT + 200 :] = planted(seed=1)["track"][..., PROMPT + 200 :]
+    early = punctuation.at_boundaries(before_loops(run)).estimate
+    assert punctuation.at_boundaries(run).estimate.high < early.low < 2 < early.high + 0.1
 
 
 def test_the_profile_peaks_where_a_boundary_enters_and_leaves():
