@@ -30,5 +30,7 @@ def test_measured_and_printed_values_are_drawn_apart():
     _, measured, printed = figures["correctness-layers"].axes[0].lines
     np.testing.assert_array_equal(measured.get_ydata(), by_layer(perfect).aucs)
     assert printed.get_xydata().tolist() == [[23, 0.999]]
-    labels = [label.get_text() for label in figures["correctness-phases"].axes[0].get_yticklabels()]
-    assert [label.startswith("printed") for label in labels] == [False] * 2 + [True] * 5
+    best = figures["correctness-phases"].axes[0]
+    labels = [label.get_text() for label in best.get_yticklabels()]
+    assert labels == ["qwen7b", "tiny", "qwen3b", "deepseek1p5b", "phi2", "qwenit3b"]
+    assert np.isfinite(best.lines[0].get_xdata().astype(float)).tolist() == [True] * 2 + [False] * 4

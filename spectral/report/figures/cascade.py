@@ -18,9 +18,7 @@ def draw(catalog: Catalog, rows: Sequence[Row]) -> Iterator[Drawn]:
     runs = with_evidence(catalog.models, "dynamics")
     if not runs:
         return
-    figure, panels = canvas(
-        len(runs), columns=4, width=3.3 if len(runs) > 1 else 6, height=2.8 if len(runs) > 1 else 4
-    )
+    figure, panels = canvas(len(runs), columns=4, width=6 if len(runs) == 1 else 3.3, height=2.9)
     for panel, (model, run) in zip(panels, runs.items(), strict=True):
         _against_distance(panel, run)
         panel.set(title=literal(model.key), xlabel="distance, as a share of the layers", ylabel="ρ of ∇α")

@@ -17,9 +17,7 @@ def draw(catalog: Catalog, rows: Sequence[Row]) -> Iterator[Drawn]:
     runs = with_evidence(catalog.models, "dynamics")
     if not runs:
         return
-    figure, panels = canvas(
-        len(runs), columns=4, width=3.3 if len(runs) > 1 else 6, height=2.6 if len(runs) > 1 else 3.6
-    )
+    figure, panels = canvas(len(runs), columns=4, width=6 if len(runs) == 1 else 3.3, height=2.9)
     for panel, (model, run) in zip(panels, runs.items(), strict=True):
         for lag in (0, run.manifest.protocol["window"]):
             panel.axvspan(lag - 0.5, lag + 0.5, color=SHADE)
