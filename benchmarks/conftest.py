@@ -7,7 +7,31 @@ from importlib.metadata import version
 
 import pytest
 
-OURS = "spectral"
+from spectral.errors import SpectralError
+from spectral.evidence.timings import OURS
+from spectral.models.source import locate
+
+
+@pytest.fixture(scope="session")
+def device():
+    from spectral.models.device import choose_device
+
+    return choose_device()
+
+
+@pytest.fixture
+def downloaded():
+    """A registry model's source, or a skip where it cannot be had."""
+
+    def fetch(key):
+        try:
+            source = locate(key)
+            source.fetch_weights()
+        except SpectralError as error:
+            pytest.skip(str(error))
+        return source
+
+    return fetch
 
 
 def _timed(contestant):
@@ -61,3 +85,7 @@ def pytest_benchmark_update_machine_info(machine_info):
     }
     machine_info.clear()
     machine_info.update(kept)
+
+
+def pytest_benchmark_update_json(output_json):
+    del output_json["commit_info"]

@@ -8,8 +8,10 @@ _EXPORTS = {
     "Monitor": "spectral.models.monitor",
     "Predictor": "spectral.predictor",
     "SpectralError": "spectral.errors",
+    "corpus_spectrum": "spectral.corpus.spectrum",
     "fit_alpha": "spectral.engine.spans",
     "grade": "spectral.tasks.grading",
+    "load_table": "spectral.evidence.table",
     "window_alpha": "spectral.engine.windows",
 }
 __all__ = list(_EXPORTS)

@@ -8,7 +8,7 @@ import typer
 from spectral.errors import SpectralError
 from spectral.text import printable
 
-_COMMANDS = ("measure", "watch", "corpus", "predictor", "models", "ship")
+_COMMANDS = ("measure", "watch", "corpus", "predictor", "compare", "export", "models", "ship", "timings")
 ERROR_STATUS = 2
 
 app = typer.Typer(

@@ -91,7 +91,7 @@ class Baseline:
         shipped = [row for row in rows if self._maintained and row.evidence in ("", "shipped")]
         kept = {row.key for row in shipped if row.verdict != Verdict.UNMEASURED}
         own = [
-            row for row in rows if row.key not in kept or row.key in self._layers[0] and len(self._layers) > 1
+            row for row in rows if row.key not in kept or (row.key in self._layers[0] and len(self._layers) > 1)
         ]
         for path, part in ((SHIPPED, shipped), (self._own, own)):
             if part:

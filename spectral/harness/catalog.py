@@ -98,7 +98,8 @@ class EvidenceCatalog:
 
     def _checked(self, kind: str, key: str, suite: str) -> Run:
         entry = self._index[kind].get(key, {}).get(suite)
-        forced = key in self._request.models or key in self._request.corpora
+        optional = suite == "tuning" and not self._request.tuning
+        forced = key in self._request.models or (key in self._request.corpora and not optional)
         wanted = self._request.settings.precision
         stale = entry and entry.manifest and wanted not in (None, entry.manifest.protocol["precision"])
         if forced or (key in self._mentioned and (entry is None or stale)):
@@ -107,7 +108,7 @@ class EvidenceCatalog:
         elif entry:
             run, origin = open_run(entry.folder), entry.origin
         else:
-            raise Unmeasured(f"to measure it: {_command(kind, key)}")
+            raise Unmeasured(f"to measure it: {_command(kind, key, suite)}")
         verify(run)
         if self._request.replay and kind == "model":
             self._replay(key, run)
@@ -158,9 +159,9 @@ class EvidenceCatalog:
         replay(run, network)
 
 
-def _command(kind: str, key: str) -> str:
+def _command(kind: str, key: str, suite: str) -> str:
     if kind == "corpus":
-        return "pytest claims --claims-corpus=PATH"
+        return "pytest claims --claims-corpus=PATH" + " --claims-tuning" * (suite == "tuning")
     return (
         f"pytest claims -k {key}"
         if key in MODELS

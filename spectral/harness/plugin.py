@@ -25,6 +25,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     option("model", "Measure a registry key, hub id or folder here, and judge it.", "ID", **repeatable)
     option("pair", "Measure a base model and its fine-tune, for reversal.", "A,B", **repeatable)
     option("corpus", "Measure a corpus here, and judge it.", "PATH", **repeatable)
+    option("tuning", "For that corpus, also run the sweep with 200 steps of tuning, which is slow.")
     option("tasks", "Judge correctness on your own task file, for the models named.", "FILE", type=Path)
     option("column", "Name a column of the task file.", "FIELD=COLUMN", **repeatable)
     option("replay", "Recompute the stored transcripts with the model first.")

@@ -21,6 +21,7 @@ class Request:
     """Named in `-k`: measured only where they have no evidence."""
     pairs: list[tuple[str, str]]
     corpora: dict[str, str]
+    tuning: bool
     replay: bool
     shipped_only: bool
 
@@ -54,7 +55,14 @@ def parse(options: Namespace) -> Request:
     if settings.tasks and not (models or mentioned):
         raise SpectralError("--claims-tasks needs a model: add --claims-model=ID.")
     return Request(
-        settings, models, mentioned, pairs, corpora, options.claims_replay, options.claims_shipped_only
+        settings,
+        models,
+        mentioned,
+        pairs,
+        corpora,
+        options.claims_tuning,
+        options.claims_replay,
+        options.claims_shipped_only,
     )
 
 

@@ -1,0 +1,37 @@
+# `make claims` and `make test` work in a fresh clone. To use an environment of your own: make test PYTHON=python
+PYTHON ?= .venv/bin/python
+INSTALLED = $(if $(filter .venv/%,$(PYTHON)),.venv/installed)
+PYTEST = $(PYTHON) -m pytest
+
+.PHONY: claims test lint report benchmarks gpu
+
+claims: $(INSTALLED)
+	$(PYTEST) claims -q --claims-model=smolit135m --claims-quick --claims-report=out/report
+
+test: $(INSTALLED)
+	$(PYTEST) tests -q -n 2
+
+lint: $(INSTALLED)
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check .
+	$(PYTHON) -m mypy
+
+report: $(INSTALLED)
+	$(PYTEST) claims -q --claims-shipped-only --claims-report=reports
+	$(PYTHON) -m spectral timings --out reports
+
+benchmarks: $(INSTALLED)
+	mkdir -p out
+	$(PYTEST) benchmarks -q --benchmark-json=out/benchmarks.json
+	$(PYTHON) -m spectral timings out/benchmarks.json --out out
+
+gpu: $(INSTALLED)
+	$(PYTHON) -c "import torch, sys; sys.exit(0 if torch.cuda.is_available() else 'There is no CUDA device.')"
+	$(PYTEST) tests -q -m gpu
+	$(PYTEST) benchmarks/test_engine_speed.py benchmarks/test_gpu_speed.py -q --benchmark-json=fixtures/benchmarks/gpu.json
+	$(PYTHON) -m spectral timings --out reports
+
+.venv/installed: pyproject.toml constraints.txt
+	python3 -m venv .venv
+	.venv/bin/python -m pip install -q -c constraints.txt -e '.[dev]'
+	touch $@

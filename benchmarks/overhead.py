@@ -1,0 +1,133 @@
+"""Timing a generation with and without a way of getting α for every token."""
+
+import copy
+import time
+import timeit
+from collections import defaultdict
+from importlib.util import find_spec
+
+import alternatives
+import torch
+
+import spectral
+from spectral.evidence.timings import MONITOR, OURS, PAPERS_TOKENS, PLAIN, RECIPE, WHOLE
+from spectral.models.capture import capturing, decoder
+
+PROMPT_TOKENS = 24
+HIDDEN_STATES = "output_hidden_states and svdvals"
+NNSIGHT = "nnsight's cache and svdvals"
+
+
+class Stopwatch:
+    """The seconds that each contestant spends on α, round by round."""
+
+    def __init__(self, device):
+        self.inside = defaultdict(list)
+        self._wait = torch.cuda.synchronize if device.type == "cuda" else lambda: None
+
+    def time(self, name, work):
+        self._wait()
+        start = time.perf_counter()
+        work()
+        self._wait()
+        self.inside[name].append(time.perf_counter() - start)
+
+
+class TimedMonitor(spectral.Monitor):
+    """Counts the host's time in every hook. A GPU's own share shows in the whole run's time instead."""
+
+    seconds, calls = 0.0, 0
+
+    def _timed(name):
+        def hook(self, *args):
+            start = time.perf_counter()
+            getattr(spectral.Monitor, name)(self, *args)
+            self.seconds += time.perf_counter() - start
+            self.calls += 1
+
+        return hook
+
+    _before, _receive, _after = map(_timed, ("_before", "_receive", "_after"))
+
+
+def hook_seconds():
+    """What torch takes to call a hook, which a clock inside the hook cannot see."""
+    module, x = torch.nn.Identity(), torch.zeros(1)
+    bare = min(timeit.repeat(lambda: module(x), number=200))
+    with capturing([module], lambda *_: None):
+        return (min(timeit.repeat(lambda: module(x), number=200)) - bare) / 200
+
+
+def race_monitors(race, model, name, *, batch, tokens, rounds, tokenizer=None, rivals=True, **watching):
+    ids = torch.randint(100, 1000, (batch, PROMPT_TOKENS), generator=torch.Generator().manual_seed(0))
+    inputs = {"input_ids": ids.to(model.device), "attention_mask": torch.ones_like(ids, device=model.device)}
+    options = {"min_new_tokens": tokens, "max_new_tokens": tokens, "do_sample": True, "pad_token_id": 0}
+    clock, dispatch, blocks = Stopwatch(model.device), hook_seconds(), decoder(model)[1]
+
+    def generate(**more):
+        torch.manual_seed(0)
+        return model.generate(**inputs, **options, **more)
+
+    def ours():
+        with TimedMonitor(model, **watching) as monitor:
+            generate()
+        clock.time(OURS, lambda: monitor.alpha)
+        clock.inside[OURS][-1] += monitor.seconds + monitor.calls * dispatch
+
+    def hidden_states():
+        steps = generate(output_hidden_states=True, return_dict_in_generate=True).hidden_states
+        clock.time(HIDDEN_STATES, lambda: alternatives.stock_windows(alternatives.stacked(steps)))
+
+    def recipe():
+        caught = defaultdict(list)
+        with capturing(blocks, lambda layer, states: caught[layer].append(states)):
+            generate()
+        layers = [torch.cat(steps, 1) for steps in caught.values()]
+        windows = [row for layer in layers for sequence in layer for row in sequence.unfold(0, 10, 1).mT]
+        clock.time(RECIPE, lambda: alternatives.recipe(windows))
+
+    contestants = {PLAIN: generate}
+    if rivals:
+        contestants |= {HIDDEN_STATES: hidden_states, RECIPE: recipe}
+    if rivals and tokenizer and find_spec("nnsight"):
+        contestants[NNSIGHT] = with_nnsight(model, tokenizer, inputs | options, clock)
+    if rivals and batch == 1:
+        # §5.4's own figure is for one SVD a layer on a whole inference, with no windows.
+        whole = torch.randn(len(blocks), PAPERS_TOKENS, model.config.hidden_size, device=model.device)
+        contestants[WHOLE] = lambda: alternatives.recipe(whole)
+    with spectral.Monitor(model) as warm:
+        model.generate(**inputs, max_new_tokens=2, pad_token_id=0)
+    assert warm.alpha.isfinite().any()
+    race(
+        MONITOR,
+        ours,
+        contestants,
+        rounds=rounds,
+        warm_up=False,
+        model=name,
+        batch=batch,
+        tokens=tokens,
+        layers=len(watching.get("layers", blocks)),
+        window=watching.get("window", 10),
+        live="on_step" in watching,
+        inside=clock.inside,
+    )
+
+
+def with_nnsight(model, tokenizer, arguments, clock):
+    import nnsight
+
+    # It replaces every module's `forward`, so it gets modules of its own around the same weights.
+    twin = copy.deepcopy(model, {id(weight): weight for weight in model.parameters()})
+    wrapped = nnsight.TransformersModel(twin, task="text-generation", tokenizer=tokenizer)
+    first = next(name for name, module in twin.named_modules() if module is decoder(twin)[1][0])
+    blocks = list(wrapped.get(first.removesuffix(".0")))
+
+    def run():
+        torch.manual_seed(0)
+        with wrapped.generate(**arguments) as tracer:
+            cache = tracer.cache(modules=blocks, device=None)
+        layers = (torch.cat(cache[block.path].output, 1) for block in blocks)
+        clock.time(NNSIGHT, lambda: alternatives.stock_windows(layers))
+
+    return run
