@@ -26,7 +26,7 @@ def watch(
     format: options.Format = None,
     trust_remote_code: options.TrustRemoteCode = False,
 ) -> None:
-    """Stream a greedy response, coloured by α, with spikes underlined. When piped, only the text is written."""
+    """Stream a greedy response, coloured by α, with spikes underlined. A pipe gets the text alone."""
     from spectral.models.opening import open_model
     from spectral.models.source import locate
     from spectral.predictor import Predictor

@@ -73,4 +73,4 @@ def is_current(manifest: Manifest) -> bool:
 
 
 def _alike(first: Manifest | None, second: Manifest | None) -> bool:
-    return not (first and second) or all(first.protocol[key] == second.protocol[key] for key in _SAME_SUBJECT)  # type: ignore[union-attr]
+    return not (first and second) or all(first.protocol[key] == second.protocol[key] for key in _SAME_SUBJECT)

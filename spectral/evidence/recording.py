@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from rich.console import Console
@@ -96,7 +97,7 @@ class _Recorder:
     suite: Suite
     encoded: Sequence[prompts.Encoded]
     limits: Sequence[int]
-    most_rows: float = math.inf
+    most_rows: int | None = None
     """Lowered for good when memory runs out."""
 
     def work(self, job: Job, report: Report) -> Arrays:
@@ -104,24 +105,25 @@ class _Recorder:
             return self._witness()
         rows: list[int] = job.spec
         done: list[measure.Numbers] = []
-        while len(done) < len(rows):
-            batch = rows[len(done) : len(done) + int(min(self.most_rows, len(rows)))]
-            before = len(done)
+
+        def advance(count: int, share: float) -> None:
+            report((len(done) + count * share) / len(rows))
+
+        while left := rows[len(done) :]:
+            batch = left[: self.most_rows]
             try:
-                done += self._batch(
-                    batch, lambda share, n=len(batch), at=before: report((at + n * share) / len(rows))
-                )  # type: ignore[misc]
+                done += self._batch(batch, partial(advance, len(batch)))
+                continue
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
-                if len(batch) == 1:
-                    raise SpectralError(
-                        f"{self.model.device} ran out of memory on one task, {self.suite.tasks[batch[0]].id}. "
-                        "Free some memory and repeat the command: finished batches are kept."
-                    ) from error
-                self.most_rows = math.ceil(len(batch) / 2)
-            if len(done) == before:
-                release_memory()  # Here, since the error's traceback held the failed batch's tensors.
+            if len(batch) == 1:
+                raise SpectralError(
+                    f"{self.model.device} ran out of memory on one task, {self.suite.tasks[batch[0]].id}. "
+                    "Free some memory and repeat the command: finished batches are kept."
+                )
+            self.most_rows = math.ceil(len(batch) / 2)
+            release_memory()  # Only now, since the error's traceback held the failed batch's tensors.
         return {name: join([np.asarray(numbers[name])[None] for numbers in done]) for name in done[0]}
 
     def _batch(self, rows: list[int], report: Report) -> list[measure.Numbers]:

@@ -34,8 +34,8 @@ def replay(run: Run, network: Any, rows: Sequence[int] | None = None) -> float:
             if gaps.max() > tolerance:
                 layer = int(gaps.argmax())
                 raise SpectralError(
-                    f"Replaying {run.path} gives α = {today[layer]:.4f} for the {name} span of {run['id'][row]} "
-                    f"at layer {layer}, and {stored[layer]:.4f} is stored. The tolerance is {tolerance}."
+                    f"Replaying {run.path} gives α = {today[layer]:.4f} for the {name} span of "
+                    f"{run['id'][row]} at layer {layer}, not within {tolerance} of {stored[layer]:.4f}."
                 )
             largest = max(largest, float(gaps.max()))
     return largest

@@ -19,8 +19,9 @@ def summary(run: Run) -> str:
         missed = run["correct"] == 0
         cut_off = missed & run["cut_off"]
         unparsed = missed & ~cut_off & ~run["parsed"]
+        wrong = missed & ~cut_off & ~unparsed
         lines.append(
-            f"  {(graded & ~missed).sum()} right; of the others, {(missed & ~cut_off & ~unparsed).sum()} wrong, "
+            f"  {(graded & ~missed).sum()} right; of the others, {wrong.sum()} wrong, "
             f"{unparsed.sum()} with no answer found, {cut_off.sum()} cut off"
         )
     return "\n".join(lines)

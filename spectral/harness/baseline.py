@@ -89,10 +89,9 @@ class Baseline:
     def accept(self, rows: Sequence[Row]) -> list[Path]:
         """Only in a checkout, and only from shipped evidence, is the shipped baseline changed."""
         shipped = [row for row in rows if self._maintained and row.evidence in ("", "shipped")]
+        overriding = self._layers[0] if len(self._layers) > 1 else {}
         kept = {row.key for row in shipped if row.verdict != Verdict.UNMEASURED}
-        own = [
-            row for row in rows if row.key not in kept or (row.key in self._layers[0] and len(self._layers) > 1)
-        ]
+        own = [row for row in rows if row.key not in kept or row.key in overriding]
         for path, part in ((SHIPPED, shipped), (self._own, own)):
             if part:
                 _write(path, part)

@@ -54,7 +54,7 @@ class Judging:
             metafunc.parametrize("claim_subject", subjects, ids=[f"{s.key}-{claim.basis}" for s in subjects])
 
     def select(self, items: list[pytest.Item]) -> None:
-        """Once `-k` has been applied: decides what may be measured, and orders rows so that it is loaded once."""
+        """After `-k`: decides what may be measured, and orders the rows so that each model loads once."""
         places: dict[pytest.Item, tuple[int, str]] = {}
         for item in items:
             subject = getattr(item, "callspec", None) and item.callspec.params.get("claim_subject")  # type: ignore[attr-defined]

@@ -1,7 +1,7 @@
 """Attention for one new token on a CPU, at the speed of memory.
 
 Both of its products are weighted sums of rows of the cache: of keys stored feature by feature, and of values.
-`embedding_bag` does such sums two to four times as fast as the general kernels, which are built for many queries.
+`embedding_bag` does such sums about twice as fast as the general kernels, which are built for many queries.
 """
 
 from collections.abc import Iterator

@@ -61,7 +61,7 @@ class _Layer(DynamicLayer):
 
 
 def attends_only(config: Any) -> bool:
-    """Whether keys and values are all that the model remembers. Recurrent layers have a state of their own."""
+    """Whether keys and values are all that the model remembers. Recurrent layers have their own state."""
     layers = DynamicCache(config=config).layers
     plain = all(type(layer) in (DynamicLayer, DynamicSlidingWindowLayer) for layer in layers)
     return plain and hasattr(config.get_text_config(), "num_attention_heads")

@@ -31,7 +31,7 @@ def causal_lm(model: Any) -> Any:
 def decoder(model: Any) -> tuple[nn.Module, list[nn.Module]]:
     """The module that runs the blocks, and the blocks."""
     count = model.config.get_text_config().num_hidden_layers
-    # A model that also reads images may have as many blocks in its vision tower, so look in the decoder first.
+    # A model that also reads images may have as many blocks in its vision tower, so the decoder comes first.
     for root in (model.get_decoder(), model):
         for module in root.modules():
             for child in module.children():

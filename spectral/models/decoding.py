@@ -61,7 +61,7 @@ class _Feeder:
                 module.training = True
 
     def feed(self, ids: Tensor, pads: Sequence[int], past: int, logits: int) -> tuple[Tensor, Tensor]:
-        """The last `logits` log-probabilities, and (batch, layers, tokens, hidden) states, of left-padded ids."""
+        """For left-padded ids, the last `logits` log-probabilities and (batch, layers, tokens, hidden)."""
         first = torch.tensor(pads, device=self.device)[:, None]
         columns = torch.arange(past + ids.shape[1], device=self.device)
         optional = {
@@ -93,7 +93,7 @@ class _Feeder:
 
 
 def read(model: Any, pairs: Sequence[tuple[Tokens, Tokens]]) -> Iterator[Transcript]:
-    """Transcripts of given (prompt, response) pairs, in order. Nothing is generated, or changed in the model."""
+    """Transcripts of given (prompt, response) pairs, in order. The model is left as it was."""
     feeder = _Feeder(model)
     for group in feeder.passes([len(prompt) + len(response) for prompt, response in pairs]):
         with feeder.running():

@@ -44,7 +44,7 @@ def _wrapping(model: Any, name: str, around: Callable[..., Any]) -> Iterator[Non
 
 
 class Follower:
-    """Inside `generate` it is told when sequences end. In a hand-written loop it reads the cache and the ids."""
+    """`generate` tells it when sequences end. In a hand-written loop it reads the cache and the ids."""
 
     def __init__(self, model: Any, stack: Any, ends: Collection[int]) -> None:
         self._model, self._ends = model, sorted(ends)

@@ -87,7 +87,7 @@ class Monitor:
 
     @property
     def chance(self) -> Tensor:
-        """(batch,): the predictor's chance that each answer will be right; NaN before its first checkpoint."""
+        """(batch,): the predictor's chance that each answer will be right; NaN before any checkpoint."""
         if self._predictor is None:
             raise SpectralError("There is no chance to read: give the monitor a predictor.")
         alpha, valid = (part.cpu() for part in self._stream.read())

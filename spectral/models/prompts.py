@@ -62,7 +62,7 @@ def _tokenize(tokenizer: Any, text: str, *, special: bool) -> tuple[list[int], l
 
 
 class PieceReader:
-    """The text that each new token adds. A token that holds part of a character adds none until it is whole."""
+    """The text that each new token adds. Part of a character adds none until the character is whole."""
 
     def __init__(self, tokenizer: Any, prompt: Sequence[int]) -> None:
         self._tokenizer = tokenizer.backend_tokenizer

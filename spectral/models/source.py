@@ -26,7 +26,7 @@ class Source:
 
     @cached_property
     def key(self) -> str:
-        """Known without the network. A folder is named after its contents too, so new weights are a new model."""
+        """Known offline. A folder is named after its contents too, so new weights are a new model."""
         if self.spec:
             return self.spec.key
         return f"{slug(self.label)}-{self.weights[:8]}" if self.is_folder else slug(self.name)

@@ -21,7 +21,8 @@ _READING = """\
 A **replication** is on a subject that the paper reports the finding on; an **extension** is on any other, and
 can speak to a general claim but cannot refute a number printed for another model. The table and the lines
 count each finding's central claim, after Holm's correction across its subjects. The rows further down are
-uncorrected. G is *The Geometry of Thought* (arXiv 2604.15350), and D is *Spectral Depth Theory* (Mobley, 2026)."""
+uncorrected. G is *The Spectral Geometry of Thought* (arXiv 2604.15350), and D is *Spectral Depth Theory*
+(Mobley, 2026)."""
 _BASES = {
     "paper": "Do the paper's own numbers say so?",
     "measured": "Under the paper's protocol",

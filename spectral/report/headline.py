@@ -90,9 +90,8 @@ def sentence(finding: Finding, rows: Sequence[Row]) -> str:
         parts.append("Nothing is measured.")
     named = [row for row in rows if row.lead and row.basis == "measured" and row.kind == "replication"]
     if missing := [row.subject for row in named if row.verdict == Verdict.UNMEASURED]:
-        few = len(missing) <= 2
-        parts.append(
-            f"Unmeasured: {' and '.join(missing) if few else f'{len(missing)} of the {len(named)} subjects'}, "
-            "which the paper reports it on."
-        )
+        if len(missing) <= 2:
+            parts.append(f"Unmeasured: the paper's {' and '.join(missing)}.")
+        else:
+            parts.append(f"Unmeasured: {len(missing)} of the paper's {len(named)} subjects.")
     return " ".join(parts)

@@ -20,7 +20,7 @@ class LiveText:
         )
 
     def show(self, piece: str, recent: np.ndarray, spike: bool) -> None:
-        """Colours a token by where its α ranks among the latest, since the level itself depends on the model."""
+        """Colours a token by where its α ranks among the latest, since each model has its own level."""
         known = recent[np.isfinite(recent)]
         rank = (known < recent[-1]).mean() if math.isfinite(recent[-1]) and len(known) > 1 else 0.5
         style = _SHADES[int(rank * len(_SHADES))] + " bold underline" * spike

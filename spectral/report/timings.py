@@ -12,9 +12,9 @@ from spectral.text import markdown
 _OVERHEAD = """\
 # What monitoring costs
 
-Each round runs `model.generate` on 24-token prompts with no monitor, with ours, and with each alternative, in turn.
-Every method gives α for every window at every watched layer, the prompt's included. The alternatives solve all
-their windows once the generation has ended, which is their best case, so they cannot be read as it runs.
+Each round runs `model.generate` on 24-token prompts with no monitor, with ours and with each alternative.
+Every method gives α for every window at every watched layer, the prompt's included. The alternatives solve
+all their windows once the generation has ended, which is their best case but cannot be read as it runs.
 
 - **Time on α** is counted inside the method, the final read included. For ours it is the time in every hook
   and torch's cost of calling them. For the alternatives it leaves out their capturing.
@@ -25,8 +25,8 @@ Figures are medians, with the least and the greatest round in brackets."""
 _PERFORMANCE = """\
 # Speed
 
-Each baseline is timed in the same run as our code, in turn with it. Figures are medians, with the least and the
-greatest round in brackets; a ratio is the baseline's median over ours. Stock calls and peers work in
+Each baseline is timed in the same run as our code, in turn with it. Figures are medians, with the least and
+the greatest round in brackets; a ratio is the baseline's median over ours. Stock calls and peers work in
 float32, and ours in float64. The monitor is in [overhead.md](overhead.md)."""
 _NO_GPU = (
     "## GPU\n\nUnmeasured: these benchmarks have not run on a GPU. `make gpu` runs them and fills this in."
@@ -109,10 +109,10 @@ def _performance(races: Sequence[Race]) -> Iterator[str]:
     yield table(
         {
             "The machine's limit": race.work,
-            "Best round": f"{race.amount / min(race.seconds[OURS]):.0f} {race.limit}",
+            "Best round": f"{rate:.0f} {race.limit}",
         }
         for race in races
-        if race.limit
+        if (rate := race.amount / min(race.seconds[OURS]))
     )
     rows = []
     for race in (race for race in races if len(race.seconds) > 1):

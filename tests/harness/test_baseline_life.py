@@ -18,7 +18,7 @@ from spectral.harness import rules
 from spectral.harness.claim import Finding
 from spectral.harness.subjects import Subject, Unmeasured
 
-finding = Finding("toy", "A toy", section="T §1", printed="it is <b>large</b>", headline=True, replicates=("named",))
+finding = Finding("toy", "A toy", "T §1", "it is <b>large</b>", headline=True, replicates=("named",))
 
 def both(catalog):
     known = {corpus.key: corpus for corpus in catalog.corpora}
