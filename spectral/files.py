@@ -12,6 +12,10 @@ from spectral.errors import SpectralError
 UNFINISHED = ".unfinished"
 
 
+class Unwritable(SpectralError):
+    """Its cause is the system's own error."""
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A binary file that takes the place of `path` when the block ends without an error."""
@@ -27,7 +31,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise SpectralError(f"Cannot write {path}: {error.strerror or error}.") from error
+        raise Unwritable(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
 def write_text(path: Path, text: str) -> None:

@@ -77,7 +77,9 @@ def read_manifest(folder: Path) -> Manifest:
         version = int(content["version"])
     except (FileNotFoundError, NotADirectoryError):
         raise SpectralError(f"{folder} is not a run: it has no {MANIFEST}.") from None
-    except (ValueError, KeyError, TypeError):
+    except OSError as error:
+        raise _unreadable(folder / MANIFEST, error) from None
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
         raise _damaged(folder, f"{MANIFEST} is truncated or is not a run's manifest") from None
     if version > VERSION:
         raise DamagedRun(
@@ -103,9 +105,13 @@ def open_run(folder: Path) -> Run:
             "Repeat the command that started it, and it resumes."
         )
     for path in paths:
-        if not path.is_file():
-            raise _damaged(folder, f"{path.name} is missing")
-        if file_digest(path) != manifest.parts[path.stem]:
+        try:
+            found = file_digest(path)
+        except FileNotFoundError:
+            raise _damaged(folder, f"{path.name} is missing") from None
+        except OSError as error:
+            raise _unreadable(path, error) from None
+        if found != manifest.parts[path.stem]:
             fault = "was altered after it was written" if zipfile.is_zipfile(path) else "is truncated"
             raise _damaged(folder, f"{path.name} {fault}")
     return Run(manifest, _Parts(paths), folder)
@@ -119,6 +125,10 @@ def run_folders(folder: Path) -> list[Path]:
 
 def _damaged(folder: Path, fault: str) -> DamagedRun:
     return DamagedRun(f"The run {folder} is damaged: {fault}. Restore it, or delete it and measure again.")
+
+
+def _unreadable(path: Path, error: OSError) -> SpectralError:
+    return SpectralError(f"Cannot read {path}: {error.strerror}.")
 
 
 def join(pieces: Sequence[np.ndarray]) -> np.ndarray:

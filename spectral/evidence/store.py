@@ -3,7 +3,11 @@
 import os
 import platform
 import sys
+import time
+import zipfile
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -20,10 +24,11 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from spectral.digest import digest, file_digest
 from spectral.errors import SpectralError
 from spectral.evidence.format import MANIFEST, Arrays, Job, Manifest, Run, open_run, part_path, read_manifest
-from spectral.files import UNFINISHED, replacing, write_text
+from spectral.files import UNFINISHED, Unwritable, replacing, write_text
 from spectral.text import printable
 
 _LIBRARIES = ("spectral-claims", "torch", "transformers", "numpy", "scipy")
+_POLL_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -47,8 +52,14 @@ def record(plan: Plan, out: Path | None = None) -> Run:
         if not manifest.complete:
             _do_jobs(folder, manifest, plan)
             _seal(folder, manifest)
-    except OSError as error:
-        raise SpectralError(f"Cannot record into {folder}: {error}. Finished parts are kept.") from error
+    except (OSError, Unwritable) as error:
+        cause = error.__cause__ if isinstance(error, Unwritable) else error
+        raise SpectralError(
+            f"Cannot record into {folder}: {cause}. Finished parts are kept; repeating the command resumes."
+        ) from error
+    with suppress(OSError):  # A finished run may be read-only.
+        for leftover in [*folder.glob(".*.lock"), *folder.glob(f".*{UNFINISHED}")]:
+            leftover.unlink(missing_ok=True)
     return open_run(folder)
 
 
@@ -94,29 +105,52 @@ def _provenance() -> dict[str, Any]:
 
 
 def _do_jobs(folder: Path, manifest: Manifest, plan: Plan) -> None:
-    waiting = [job for job in manifest.jobs if not part_path(folder, job).exists()]
+    waiting = [job for job in manifest.jobs if not _is_whole(part_path(folder, job))]
     total = sum(job.cost for job in manifest.jobs)
+    finished, own, told = total - sum(job.cost for job in waiting), 0, False
+    rank = os.environ.get("RANK")  # Set by torchrun, whose ranks share a terminal.
+    title = printable(f"{manifest.subject} {manifest.suite}")
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
     left = TimeRemainingColumn(elapsed_when_finished=True)
-    with Progress(*columns, left, console=Console(stderr=True), speed_estimate_period=600) as progress:
-        title = printable(f"{manifest.subject} {manifest.suite}")
-        bar = progress.add_task(title, total=total, completed=total - sum(job.cost for job in waiting))
+    quiet = rank not in (None, "0")
+    with Progress(*columns, left, console=console, speed_estimate_period=600, disable=quiet) as progress:
+        bar = progress.add_task(title, total=total, completed=int(finished))
 
         def advance(job: Job, share: float) -> None:
-            progress.update(bar, completed=total - sum(other.cost for other in waiting) + share * job.cost)
+            progress.update(bar, completed=finished + share * job.cost)
 
-        # First the jobs that nobody holds; then wait for the others, and take over any whose process died.
-        for timeout in (0, -1):
-            for job in list(waiting):
+        # Jobs that another process holds are tried again, which takes over any whose holder has died.
+        while waiting:
+            held = []
+            for job in waiting:
                 try:
-                    held = _lock(folder, job.name).acquire(timeout=timeout)
+                    lock = _lock(folder, job.name).acquire(timeout=0)
                 except Timeout:
+                    held.append(job)
                     continue
-                with held:
-                    if not part_path(folder, job).exists():
+                with lock:
+                    if not _is_whole(part_path(folder, job)):
                         write_part(part_path(folder, job), plan.work(job, partial(advance, job)))
+                        own += 1
                 advance(job, 1.0)
-                waiting.remove(job)
+                finished += job.cost
+            if waiting := held:
+                if not told:
+                    console.print(f"{title}: waiting for parts that another process is recording")
+                told = True
+                time.sleep(_POLL_SECONDS)
+    if rank is not None:
+        console.print(f"{title}: rank {rank} recorded {own} of {len(manifest.jobs)} parts")
+
+
+def _is_whole(path: Path) -> bool:
+    """An unfinished run has no digests yet, and may have been copied badly; but a zip file has checksums."""
+    try:
+        with zipfile.ZipFile(path) as part:
+            return part.testzip() is None
+    except (OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error):
+        return False
 
 
 def write_part(path: Path, arrays: Arrays) -> None:
@@ -133,5 +167,3 @@ def _seal(folder: Path, manifest: Manifest) -> None:
     with _lock(folder, MANIFEST):
         if not read_manifest(folder).complete:
             write_text(folder / MANIFEST, sealed(folder, manifest).text())
-    for leftover in [*folder.glob(".*.lock"), *folder.glob(f".*{UNFINISHED}")]:
-        leftover.unlink(missing_ok=True)
