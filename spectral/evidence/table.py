@@ -1,0 +1,75 @@
+"""Any run as a table, and a table as CSV."""
+
+import codecs
+import re
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow
+import pyarrow.csv
+
+from spectral.errors import SpectralError
+from spectral.evidence.checkpoints import CHECKPOINTS
+from spectral.evidence.format import Run, open_run, run_folders
+from spectral.files import replacing
+from spectral.text import printable
+
+_BY_LAYER = ("alpha.", "r2.", "rank.", "as_printed.")
+_BY_TASK = (
+    *("id", "kind", "category", "correct", "parsed", "cut_off", "question_start"),
+    *("prompt_length", "response_length", "unlooped_length", "answer_start"),
+)
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|\t")
+
+
+def load_table(run: Run | str | PathLike[str], *, responses: bool = False) -> pd.DataFrame:
+    """A run, or all the runs in a folder, with the stored arrays' names as columns.
+
+    A model's run has a row for each task and layer; `responses` adds the text that the model wrote.
+    A corpus's has a row for each spectrum (`singular_values.1`, ...) or each model scored (`loss.1`, ...).
+    """
+    runs = [run] if isinstance(run, Run) else map(open_run, run_folders(Path(run).expanduser()))
+    tables = []
+    for one in runs:
+        columns = _model_columns(one, responses) if one.manifest.kind == "model" else _corpus_columns(one)
+        tables.append(pd.DataFrame({"subject": one.manifest.subject, "suite": one.manifest.suite} | columns))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _model_columns(run: Run, responses: bool) -> dict[str, object]:
+    tasks, layers = run["alpha.whole"].shape
+    by_task = pd.DataFrame({name: run[name] for name in _BY_TASK})
+    by_task["correct"] = (by_task["correct"] == 1).astype("boolean").mask(by_task["correct"] < 0)
+    if responses:
+        by_task["response"] = ["".join(pieces) for pieces in run["pieces"]]
+    columns: dict[str, object] = {name: by_task[name].array.repeat(layers) for name in by_task}
+    columns["layer"] = np.tile(np.arange(layers), tasks)
+    columns |= {name: run[name].ravel() for name in run.arrays if name.startswith(_BY_LAYER)}
+    if "checkpoints" in run:
+        columns |= {f"checkpoints.{k}": run["checkpoints"][:, at].ravel() for at, k in enumerate(CHECKPOINTS)}
+    return columns
+
+
+def _corpus_columns(run: Run) -> dict[str, object]:
+    # A sweep also keeps the two spectra that chose its depths, which are not rows of it.
+    wide = "loss" if "loss" in run else "singular_values"
+    labels = (name for name in run.arrays if not name.startswith("witness.") and run[name].ndim == 1)
+    columns: dict[str, object] = {name: run[name] for name in labels}
+    return columns | {f"{wide}.{at}": column for at, column in enumerate(run[wide].T, 1)}
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """All text is quoted, and text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    if path.suffix.lower() != ".csv":
+        raise SpectralError(f"A table is written as a .csv file, not as {path.name or path}.")
+    texts = [name for name in table if pd.api.types.is_string_dtype(table[name].dropna())]
+    table = table.assign(**{name: table[name].map(_inert, na_action="ignore") for name in texts})
+    with replacing(path) as file:
+        file.write(codecs.BOM_UTF8)  # Excel reads UTF-8 only after this mark.
+        pyarrow.csv.write_csv(pyarrow.Table.from_pandas(table, preserve_index=False), file)
+
+
+def _inert(text: str) -> str:
+    return "'" * bool(_FORMULA.match(text)) + printable(text)

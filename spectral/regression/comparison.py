@@ -1,0 +1,186 @@
+"""Two recorded runs, compared layer by layer on the tasks that they share."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from scipy.special import stdtrit
+
+from spectral.analysis.estimate import TAIL, Estimate, mean
+from spectral.errors import SpectralError
+from spectral.evidence.format import Run, open_run, read_manifest, run_folders
+from spectral.regression.layers import round_off
+
+FEWEST_TYPES = 6
+"""With fewer task types than this, the unit is the task."""
+
+
+@dataclass(frozen=True)
+class Shift:
+    """One suite's differences, B less A."""
+
+    suite: str
+    tasks: int
+    before: np.ndarray
+    """(layers,): mean α in A, weighted as the differences are."""
+    layers: tuple[Estimate, ...]
+    """The intervals hold jointly, at 95%, over every layer of every suite compared."""
+    tolerance: float
+    notes: tuple[str, ...]
+    """What else differs."""
+
+    @property
+    def moved(self) -> list[int]:
+        """Layers whose whole interval lies beyond round-off."""
+        return [
+            at
+            for at, layer in enumerate(self.layers)
+            if layer.low > self.tolerance or layer.high < -self.tolerance
+        ]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    span: str
+    shifts: tuple[Shift, ...]
+    unpaired: tuple[Path, ...]
+    """Runs whose suite the other side lacks."""
+
+    @property
+    def moved(self) -> bool:
+        return any(shift.moved for shift in self.shifts)
+
+
+def compare_runs(a: Path, b: Path, span: str = "whole", tolerance: float | None = None) -> Comparison:
+    """`a` and `b` are each a run, or a folder of runs, which are paired by suite."""
+    if tolerance is not None and not tolerance >= 0:
+        raise SpectralError(f"The tolerance must be zero or more, not {tolerance}.")
+    first, second = _by_suite(a), _by_suite(b)
+    suites = [suite for suite in first if suite in second]
+    if not suites:
+        raise SpectralError(f"No suite is in both: {a} has {', '.join(first)}; {b} has {', '.join(second)}.")
+    shifts = tuple(
+        _shift(open_run(first[suite]), open_run(second[suite]), span, tolerance, len(suites))
+        for suite in suites
+    )
+    return Comparison(
+        span, shifts, tuple(path for suite, path in (first | second).items() if suite not in suites)
+    )
+
+
+def _by_suite(folder: Path) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    for path in run_folders(folder):
+        manifest = read_manifest(path)
+        if manifest.kind != "model":
+            raise SpectralError(f"{path} is a corpus's run, which has no layers. Only models' runs compare.")
+        if (other := found.setdefault(manifest.suite, path)) != path:
+            raise SpectralError(
+                f"{other} and {path} are both {manifest.suite} runs. Name the one to compare."
+            )
+    return found
+
+
+def _shift(a: Run, b: Run, span: str, tolerance: float | None, suites: int) -> Shift:
+    name = f"alpha.{span}"
+    _require_comparable(a, b, name)
+    rows_a, rows_b = _shared_rows(a, b)
+    before, after = a[name][rows_a].astype(float), b[name][rows_b].astype(float)
+    change = after - before
+    fitted = np.isfinite(change).any(1)
+    if not fitted.any():
+        raise _refusal(a, b, f"no task has an α for the span {span} in both")
+    rows_a, rows_b, before, change = rows_a[fitted], rows_b[fitted], before[fitted], change[fitted]
+    before[np.isnan(change)] = np.nan
+
+    groups = np.unique(a["kind"][rows_a], return_inverse=True)[1]
+    by_type = groups.max() + 1 >= FEWEST_TYPES
+    groups = groups if by_type else np.arange(len(change))
+    if tolerance is None:
+        tolerance = round_off(*(run.manifest.protocol["precision"] for run in (a, b)))
+    layers = []
+    for at, units in enumerate(_group_means(change, groups).T):
+        estimate = mean(units, "task types" if by_type else "tasks")
+        if estimate.n < 2 and not abs(estimate.value) <= tolerance:
+            raise _refusal(a, b, f"layer {at} differs, and there are {estimate.reason}. Measure more tasks")
+        layers.append(_joint(estimate, suites * change.shape[1]))
+    level = np.nanmean(_group_means(before, groups), 0)
+    return Shift(a.manifest.suite, len(change), level, tuple(layers), tolerance, _notes(a, b, rows_a, rows_b))
+
+
+def _refusal(a: Run, b: Run, cause: str) -> SpectralError:
+    return SpectralError(f"Cannot compare {a.path} with {b.path}: {cause}.")
+
+
+def _require_comparable(a: Run, b: Run, name: str) -> None:
+    if name not in a or name not in b:
+        spans = [key.removeprefix("alpha.") for key in a.arrays if key.startswith("alpha.") and key in b]
+        raise _refusal(a, b, f"the spans in both are {', '.join(spans)}, and not {name.partition('.')[2]}")
+    if (depths := [run[name].shape[1] for run in (a, b)])[0] != depths[1]:
+        raise _refusal(a, b, f"one model has {depths[0]} layers and the other {depths[1]}")
+    if a.manifest.protocol["estimator"] != b.manifest.protocol["estimator"]:
+        raise _refusal(a, b, "α was fitted by different estimators. Measure both with one release")
+
+
+def _shared_rows(a: Run, b: Run) -> tuple[np.ndarray, np.ndarray]:
+    """Where the task lists differ, prompts are matched by their tokens: an id may be just a row's number."""
+    if a.manifest.protocol["tasks"] == b.manifest.protocol["tasks"]:
+        return np.arange(len(a["id"])), np.arange(len(b["id"]))
+    first, second = _rows_by_prompt(a), _rows_by_prompt(b)
+    shared = [key for key in first if key in second]
+    if not shared:
+        raise _refusal(a, b, "their tasks differ, and no prompt is the same in both")
+    return np.array([first[key] for key in shared]), np.array([second[key] for key in shared])
+
+
+def _rows_by_prompt(run: Run) -> dict[tuple[bytes, int], int]:
+    seen: Counter[bytes] = Counter()
+    rows = {}
+    for row, (tokens, length) in enumerate(zip(run["tokens"], run["prompt_length"], strict=True)):
+        prompt = tokens[:length].astype(np.int64).tobytes()
+        seen[prompt] += 1
+        rows[prompt, seen[prompt]] = row
+    return rows
+
+
+def _group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """(groups, layers), over the finite values."""
+    sums, counts = np.zeros((2, groups.max() + 1, values.shape[1]))
+    np.add.at(sums, groups, np.nan_to_num(values))
+    np.add.at(counts, groups, np.isfinite(values))
+    return sums / np.where(counts > 0, counts, np.nan)
+
+
+def _joint(estimate: Estimate, tests: int) -> Estimate:
+    """Bonferroni's widening. Differences that do not vary at all are known exactly."""
+    half = 0.0
+    if estimate.has_interval:
+        widening = stdtrit(estimate.df, 1 - TAIL / tests) / stdtrit(estimate.df, 1 - TAIL)
+        half = (estimate.high - estimate.value) * float(widening)
+    return replace(estimate, low=estimate.value - half, high=estimate.value + half, reason="")
+
+
+def _notes(a: Run, b: Run, rows_a: np.ndarray, rows_b: np.ndarray) -> tuple[str, ...]:
+    first, second = _conditions(a), _conditions(b)
+    notes = [
+        f"{key}: {first.get(key)} in A, {second.get(key)} in B"
+        for key in first | second
+        if first.get(key) != second.get(key)
+    ]
+    sizes = len(a["id"]), len(b["id"])
+    if a.manifest.protocol["tasks"] != b.manifest.protocol["tasks"] or len(rows_a) < max(sizes):
+        notes.append(f"tasks: {sizes[0]} in A, {sizes[1]} in B; {len(rows_a)} are in both and have an α")
+    pairs = zip(a["tokens"][rows_a], b["tokens"][rows_b], strict=True)
+    if unlike := sum(not np.array_equal(x[x >= 0], y[y >= 0]) for x, y in pairs):
+        notes.append(f"tokens: {unlike} of {len(rows_a)} transcripts differ, which moves α by itself")
+    return tuple(notes)
+
+
+def _conditions(run: Run) -> dict[str, object]:
+    protocol, details = run.manifest.protocol, run.manifest.details
+    return (
+        {key: value for key, value in protocol.items() if key != "tasks"}
+        | {key: details.get(key) for key in ("architecture", "hidden", "device", "batch_size")}
+        | {f"{library} version": version for library, version in details.get("versions", {}).items()}
+    )

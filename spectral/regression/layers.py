@@ -1,0 +1,19 @@
+"""What the fixture and the comparison of runs share: how much is round-off, and how layers are named."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+ROUND_OFF = {"float32": 5e-5, "float16": 2e-3, "bfloat16": 1e-2}
+"""Tolerances in α: about `MARGIN` times what batch size, threads and kernels do to an unchanged model."""
+MARGIN = 10
+
+
+def round_off(*precisions: str) -> float:
+    """That of the finest precision, so that a change of precision counts as a change."""
+    return min(ROUND_OFF.get(precision, ROUND_OFF["float32"]) for precision in precisions)
+
+
+def ranges(layers: Sequence[int]) -> str:
+    """`0, 3-5` for layers 0, 3, 4 and 5."""
+    runs = ([layer for _, layer in run] for _, run in groupby(enumerate(layers), lambda at: at[1] - at[0]))
+    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
