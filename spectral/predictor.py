@@ -15,7 +15,7 @@ from spectral.analysis.folds import shortage
 from spectral.digest import digest
 from spectral.errors import SpectralError
 from spectral.evidence.checkpoints import CHECKPOINTS, checkpoint_features
-from spectral.evidence.format import Run, open_run, run_folders
+from spectral.evidence.format import Run, open_run, read_manifest, run_folders
 from spectral.files import write_text
 from spectral.models.registry import PromptFormat
 
@@ -127,9 +127,10 @@ class Predictor(Strict):
 
 def _open(folder: Path) -> Run:
     folders = run_folders(folder)
-    chosen = [path for path in folders if len(folders) == 1 or path.name == "problems"]
-    if not chosen:
+    chosen = [path for path in folders if len(folders) == 1 or read_manifest(path).suite == "problems"]
+    if len(chosen) != 1:
         raise SpectralError(
-            f"{folder} holds several runs and none is `problems`. Name one, such as {folders[0]}."
+            f"{folder} holds {len(folders)} runs, {len(chosen)} of them of the `problems` suite. "
+            f"Name one, such as {(chosen or folders)[0]}."
         )
     return open_run(chosen[0])

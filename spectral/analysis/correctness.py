@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from spectral.analysis.auc import UNIT, areas, auc, auc_difference
-from spectral.analysis.estimate import Estimate, welch
+from spectral.analysis.estimate import Estimate, t_interval, welch
 from spectral.analysis.folds import layer_areas, orders, out_of_fold, predicted
 from spectral.analysis.permutation import PERMUTATIONS, SEED, Permuted, p_value
 from spectral.analysis.problems import Problems, as_in_paper
@@ -70,8 +70,12 @@ def by_layer(run: Run) -> Layers:
         for part in (alpha[:, -count:], alpha[:, :count])
     )
     rise = auc_difference(last, first, problems.labels, folds)
-    p = p_value(table[:, -count:].mean(1) - table[:, :count].mean(1))
-    return Layers(Permuted(rise, p), table[0], p_value(table.max(1)))
+    rises = table[:, -count:].mean(1) - table[:, :count].mean(1)
+    # DeLong's interval takes each layer's sign as given. The permutations show what learning it adds.
+    wider = t_interval(rise.value, rises[1:].std(), PERMUTATIONS - 1, rise.n, UNIT)
+    if wider.low < rise.low:
+        rise = wider
+    return Layers(Permuted(rise, p_value(rises)), table[0], p_value(table.max(1)))
 
 
 def separation(problems: Problems, columns: np.ndarray | slice) -> Estimate:

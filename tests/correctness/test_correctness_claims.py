@@ -63,6 +63,12 @@ def test_pure_noise_is_seldom_supported_although_the_best_layer_looks_good():
     assert np.mean([result.best_p for result in layers]) > 0.3
 
 
+def test_the_rise_with_layer_covers_zero_when_a_weak_signal_is_the_same_in_all():
+    runs = (run(seed, count=100, layers=8, signal=lambda facts: 0.12 * facts["right"]) for seed in range(80))
+    rises = [correctness.by_layer(flat).rise.estimate for flat in runs]
+    assert np.mean([rise.low <= 0 <= rise.high for rise in rises]) >= 0.9
+
+
 def test_choosing_inside_the_folds_leaves_no_optimism():
     results = [gain.alpha_alone(before_answer(run(seed)), 19) for seed in range(60)]
     assert np.mean([result.joint.value for result in results]) == pytest.approx(0.5, abs=0.02)

@@ -2,6 +2,7 @@
 
 import json
 import runpy
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +56,13 @@ def test_the_command_prints_what_it_saves(folder, loaded):
     assert stage.auc.low > 0.7
     assert f"{stage.auc.value:.2f} ({stage.auc.low:.2f}-" in printed
     assert f"{stage.brier:.3f}" in printed
+
+
+def test_a_folder_of_several_runs_is_not_guessed_at(folder, tmp_path):
+    for name in ("problems-a", "problems-b"):
+        shutil.copytree(folder / "runs/problems", tmp_path / name)
+    with pytest.raises(spectral.SpectralError, match=r"Name one, such as .*problems-a"):
+        Predictor.fit(tmp_path)
 
 
 def test_the_live_chance_is_the_recorded_runs(folder, loaded):
