@@ -98,15 +98,15 @@ def controls(run: Run, span: Span = "whole") -> dict[str, float]:
     tokens = common_prefix([run], span)
     kept = _room(run, span) >= tokens
     with_loops = _room(run, span, "response_length")
+    longer = _reached(run, with_loops)
     figures = {"tokens": float(tokens)} | {
         f"share of {name} tasks kept": float(finite_mean(kept[run["category"] == name]))
         for name in ("reasoning", "factual")
     }
     figures |= {
         "no control": delta(run, span).value,
-        "equal counts, loops in": contrast(
-            _prefix_alphas(run, span, _reached(run, with_loops), with_loops)
-        ).value,
+        "equal counts, loops in": contrast(_prefix_alphas(run, span, longer, with_loops)).value,
+        "tokens, loops in": float(longer),
         "loops out only": delta(run, f"{span}_unlooped").value,
         "random less factual": contrast(matched_alphas(run, tokens, span), "random").value,
     }
