@@ -4,7 +4,7 @@ from importlib import import_module
 from types import SimpleNamespace
 
 import pytest
-from planted import in_reasoning, model
+from planted_phase import in_reasoning, model
 from synthetic import subject_of
 
 from spectral.harness.subjects import joined

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from planted import CATEGORIES, by_length, in_reasoning, planted_run
+from planted_phase import CATEGORIES, by_length, in_reasoning, planted_run
 from scipy import stats
 from synthetic import run_of
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from planted import LENGTHS, by_length, group, in_reasoning, model
+from planted_phase import LENGTHS, by_length, group, in_reasoning, model
 from spectral.claims import test_compression as compression
 from spectral.claims import test_fit as fit
 from spectral.claims import test_profiles as profiles
