@@ -130,7 +130,7 @@ def test_rise_controlled(pair: Group) -> Judgement:
     return rises(matched_reversal(*pair.runs("phase").values()))
 
 
-@finding.claim("same_text_flip", "controlled", pairs("texts", where=said_to_flip))
+@finding.claim("same_text_flip", "controlled", pairs("texts", where=said_to_flip), lead=True)
 def test_flip_on_the_same_text(pair: Group) -> Judgement:
     """The sign flips when both models read the same text in the same format, at equal token counts."""
     return flips(matched_reversal(*pair.runs("texts").values()))

@@ -58,7 +58,7 @@ def model_plan(model: Model, suite: Suite) -> Plan:
         details=model.facts | {"batch_size": max(map(len, batches)), "on_hub": not model.source.is_folder},
         jobs=tuple(jobs),
     )
-    return Plan(manifest, _Recorder(model, suite, encoded, limits).work)
+    return Plan(manifest, _Recorder(model, suite, encoded, limits, model.settings.batch_size).work)
 
 
 def _limits(model: Model, suite: Suite, encoded: Sequence[prompts.Encoded]) -> list[int]:
@@ -97,8 +97,8 @@ class _Recorder:
     suite: Suite
     encoded: Sequence[prompts.Encoded]
     limits: Sequence[int]
-    most_rows: int | None = None
-    """Lowered for good when memory runs out."""
+    most_rows: int | None
+    """A resumed run keeps its first batches, and splits them to this. Lowered when memory runs out."""
 
     def work(self, job: Job, report: Report) -> Arrays:
         if job.name == "witness":

@@ -41,7 +41,7 @@ class Finding:
     ) -> Callable[[Judge], Any]:
         """Turns a function into the pytest check `<id>.<part>`. Its docstring is the statement judged.
 
-        The `lead` claim of each basis is the one that the finding's headline reports.
+        The finding's headline reports its `lead` claims: as a rule, one for each basis.
         """
 
         def declare(judge: Judge) -> Any:

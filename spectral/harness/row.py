@@ -19,6 +19,7 @@ class Row(BaseModel, frozen=True):
     verdict: Verdict
     estimate: float | None
     interval: tuple[float, float] | None
+    part: str
     n: int
     unit: str
     reason: str
@@ -44,9 +45,10 @@ class Row(BaseModel, frozen=True):
         """The estimate and its interval, as text."""
         if self.estimate is None:
             return ""
+        value = f"{self.part} {figure(self.estimate)}".lstrip()
         if self.interval is None or self.interval[0] == self.interval[1]:
-            return figure(self.estimate)
-        return f"{figure(self.estimate)} ({figure(self.interval[0])} to {figure(self.interval[1])})"
+            return value
+        return f"{value} ({figure(self.interval[0])} to {figure(self.interval[1])})"
 
 
 def in_order(rows: Iterable[Row]) -> list[Row]:
@@ -84,6 +86,7 @@ def make_row(claim: Claim, subject: str, judgement: Judgement, evidence: str = "
         verdict=judgement.verdict,
         estimate=_stored(estimate.value),
         interval=None if low is None or high is None else (low, high),
+        part=judgement.part,
         n=estimate.n,
         unit=estimate.unit,
         reason=judgement.reason,

@@ -23,6 +23,9 @@ class Verdict(StrEnum):
     UNMEASURED = "unmeasured"
 
 
+WORST_FIRST = (Verdict.REFUTED, Verdict.INCONCLUSIVE, Verdict.SUPPORTED)
+
+
 @dataclass(frozen=True)
 class Judgement:
     verdict: Verdict
@@ -32,6 +35,8 @@ class Judgement:
     """The paper's value for this row, to be shown beside ours."""
     details: Mapping[str, float | str] = field(default_factory=dict)
     """Figures that the verdict does not rest on."""
+    part: str = ""
+    """For a claim of several parts, the one that `estimate` belongs to."""
     p: float | None = None
     """The one-sided p-value behind a supported or refuted verdict, for corrections across rows."""
 
@@ -136,12 +141,11 @@ def statement(holds: bool, reason: str, value: float = math.nan, n: int = 0, uni
 
 def all_of(parts: Mapping[str, Judgement]) -> Judgement:
     """A claim that needs every named part. It shows the first part with the worst verdict."""
-    order = [Verdict.REFUTED, Verdict.INCONCLUSIVE, Verdict.SUPPORTED]
-    name, worst = min(parts.items(), key=lambda part: order.index(part[1].verdict))
+    name, worst = min(parts.items(), key=lambda part: WORST_FIRST.index(part[1].verdict))
     chances = [part.p for part in parts.values() if part.p is not None and part.verdict == worst.verdict]
     p = None
     if chances:
         p = max(chances) if worst.verdict == Verdict.SUPPORTED else min(1.0, min(chances) * len(parts))
     others = ", and the other parts hold too" if worst.verdict == Verdict.SUPPORTED and len(parts) > 1 else ""
     details = {label: part.estimate.value for label, part in parts.items()}
-    return replace(worst, reason=f"{name}: {worst.reason}{others}", p=p).beside(details=details)
+    return replace(worst, reason=f"{name}: {worst.reason}{others}", part=name, p=p).beside(details=details)

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from spectral.errors import SpectralError
@@ -38,6 +39,16 @@ def decoder(model: Any) -> tuple[nn.Module, list[nn.Module]]:
                 if isinstance(child, nn.ModuleList) and len(child) == count:
                     return module, list(child)
     raise SpectralError(f"Cannot find the {count} decoder blocks of {type(model).__name__}.")
+
+
+def input_device(model: Any) -> torch.device:
+    embedding = model.get_input_embeddings()
+    # Weights that accelerate has offloaded are on no device until its hook fetches them.
+    return (
+        torch.device(embedding._hf_hook.execution_device)
+        if embedding.weight.is_meta
+        else embedding.weight.device
+    )
 
 
 def norm_kind(model: Any) -> str:

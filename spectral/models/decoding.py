@@ -14,7 +14,7 @@ from torch import Tensor
 
 from spectral.models.attention import quick_attention
 from spectral.models.cache import RowCache, attends_only
-from spectral.models.capture import CACHE_NAMES, capturing, causal_lm, decoder
+from spectral.models.capture import CACHE_NAMES, capturing, causal_lm, decoder, input_device
 
 Tokens = Sequence[int]
 Fed = Callable[[Sequence[Tokens]], None]
@@ -39,7 +39,7 @@ class _Feeder:
 
     def __init__(self, model: Any) -> None:
         self.model = causal_lm(model)
-        self.device = self.model.get_input_embeddings().weight.device
+        self.device = input_device(self.model)
         self.blocks = decoder(self.model)[1]
         self._accepted = inspect.signature(self.model.forward).parameters
         self._cache_name = next((name for name in CACHE_NAMES if name in self._accepted), CACHE_NAMES[0])

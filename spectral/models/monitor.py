@@ -11,7 +11,7 @@ from spectral.engine.stream import BUFFER, WindowStream
 from spectral.engine.windows import WINDOW
 from spectral.errors import SpectralError
 from spectral.models import prompts
-from spectral.models.capture import capturing, causal_lm, decoder
+from spectral.models.capture import capturing, causal_lm, decoder, input_device
 from spectral.models.fingerprint import fingerprint
 from spectral.models.following import Follower, Step
 
@@ -38,6 +38,7 @@ class Monitor:
         end_tokens: Collection[int] | None = None,
     ) -> None:
         self._model = causal_lm(model)
+        self._device = input_device(self._model)
         self._stack, blocks = decoder(self._model)
         numbers = range(len(blocks))
         if layers is not None and not (
@@ -110,15 +111,15 @@ class Monitor:
         if step is None:  # A block run by itself, as gradient checkpointing does.
             return
         if step.new > BUFFER:
-            self._stream.push_layer(place, states.detach().to(self._model.device), step.valid)
+            self._stream.push_layer(place, states.detach().to(self._device), step.valid)
         else:
             self._outputs.append(states)
 
     def _after(self, _stack: Any, _args: Any, output: Any) -> None:
         step, outputs, self._step, self._outputs = self._step, self._outputs, None, []
         if step is not None and outputs:
-            if outputs[0].shape[1] != step.new or outputs[0].device != outputs[-1].device:
-                outputs = [states[:, -step.new :].to(outputs[0].device) for states in outputs]
+            if outputs[0].shape[1] != step.new or {self._device} != {outputs[0].device, outputs[-1].device}:
+                outputs = [states[:, -step.new :].to(self._device) for states in outputs]
             self._stream.push(torch.stack(outputs, 1).detach(), step.valid)
         self._follower.finished(output)
         if self._on_step is not None:

@@ -48,7 +48,7 @@ class Source:
         """The hub's revision, or a digest of the folder's weights, config and tokenizer."""
         if not self.is_folder:
             return self.folder.name
-        paths = (path for pattern in (*_SMALL_FILES, *_WEIGHTS) for path in self.folder.glob(pattern))
+        paths = (path for pattern in (*_SMALL_FILES, "*.safetensors") for path in self.folder.glob(pattern))
         return digest({path.name: file_digest(path) for path in paths})
 
     def fetch_weights(self) -> Path:

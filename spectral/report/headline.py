@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 
 from tabulate import tabulate
 
 from spectral.analysis.estimate import TAIL
 from spectral.harness.claim import Finding
 from spectral.harness.row import Row
-from spectral.harness.rules import Verdict
+from spectral.harness.rules import WORST_FIRST, Verdict
+
+_KINDS = {"replication": "as a replication", "extension": "as an extension"}
 
 
 def by_finding(rows: Sequence[Row]) -> list[tuple[Finding, list[Row]]]:
@@ -35,38 +37,39 @@ def corrected(rows: Sequence[Row]) -> list[Row]:
     ]
 
 
-def _leading(rows: Sequence[Row], basis: str) -> list[Row]:
-    lead = corrected([row for row in rows if row.lead and row.basis == basis])
-    return [row for row in lead if row.verdict != Verdict.UNMEASURED]
+def _leading(rows: Sequence[Row], basis: str) -> list[list[Row]]:
+    """The corrected rows of each lead claim that has any evidence."""
+    lead = (row for row in rows if row.lead and row.basis == basis)
+    claims = (corrected(list(own)) for _, own in groupby(lead, lambda row: row.claim))
+    return [judged for own in claims if (judged := [row for row in own if row.verdict != Verdict.UNMEASURED])]
 
 
-def _cell(rows: Sequence[Row], kind: str) -> str:
-    own = [row for row in rows if row.kind == kind]
-    return (
-        f"{own[0].verdict} on {own[0].subject}"
-        if len(own) == 1
-        else counts(row.verdict for row in own) or "unmeasured"
-    )
+def _cell(claims: list[list[Row]], kind: str) -> str:
+    """Each subject counts once, by its worst verdict."""
+    rows = sorted(chain(*claims), key=lambda row: WORST_FIRST.index(row.verdict), reverse=True)
+    verdicts = {row.subject: row.verdict for row in rows if row.kind == kind}
+    if len(verdicts) == 1:
+        ((subject, verdict),) = verdicts.items()
+        return f"{verdict} on {subject}"
+    return counts(verdicts.values()) or Verdict.UNMEASURED
 
 
 def verdict_table(rows: Sequence[Row], style: str, *, headlines_only: bool = False) -> str:
-    cells = []
+    lines = []
     for finding, own in by_finding(rows):
-        if finding.headline or not headlines_only:
-            measured, controlled = _leading(own, "measured"), _leading(own, "controlled")
-            has_controls = any(row.basis == "controlled" for row in own)
-            cells.append([finding.id])
-            for kind in ("replication", "extension"):
-                first = _cell(measured, kind)
-                cells[-1] += [
-                    first,
-                    _cell(controlled, kind) if has_controls and first != "unmeasured" else "–",
-                ]
-    return tabulate(cells, ("Finding", "Replications", "with controls", "Extensions", "with controls"), style)
+        if headlines_only and not finding.headline:
+            continue
+        line, has_controls = [finding.id], any(row.basis == "controlled" for row in own)
+        for kind in _KINDS:
+            measured = _cell(_leading(own, "measured"), kind)
+            applies = has_controls and measured != Verdict.UNMEASURED
+            line += [measured, _cell(_leading(own, "controlled"), kind) if applies else "–"]
+        lines.append(line)
+    return tabulate(lines, ("Finding", "Replications", "with controls", "Extensions", "with controls"), style)
 
 
 def _listed(rows: Sequence[Row]) -> str:
-    """ "supported on a and b, refuted on c", with the estimate where one subject stands alone."""
+    """The subjects under each verdict, with the estimate where one subject stands alone."""
     parts = []
     for verdict in Verdict:
         if names := [row.subject for row in rows if row.verdict == verdict]:
@@ -78,14 +81,10 @@ def sentence(finding: Finding, rows: Sequence[Row]) -> str:
     """What was printed, what was measured and on what, what survives the controls, and what is unmeasured."""
     parts = [f"Printed ({finding.section}): {finding.printed}."]
     for basis, opening in (("measured", "Measured"), ("controlled", "With controls")):
-        if lead := _leading(rows, basis):
-            kinds = [
-                (kind, [row for row in lead if row.kind == kind]) for kind in ("replication", "extension")
-            ]
-            told = [
-                f"as {'a' if kind[0] == 'r' else 'an'} {kind}, {_listed(own)}" for kind, own in kinds if own
-            ]
-            parts.append(f"{opening}, “{lead[0].statement.rstrip('.')}”: {'; '.join(told)}.")
+        for lead in _leading(rows, basis):
+            kinds = ((words, [row for row in lead if row.kind == kind]) for kind, words in _KINDS.items())
+            told = "; ".join(f"{words}, {_listed(own)}" for words, own in kinds if own)
+            parts.append(f"{opening}, “{lead[0].statement.rstrip('.')}”: {told}.")
     if len(parts) == 1:
         parts.append("Nothing is measured.")
     named = [row for row in rows if row.lead and row.basis == "measured" and row.kind == "replication"]

@@ -94,7 +94,7 @@ def _overhead(races: Sequence[MonitorRace]) -> Iterator[str]:
         for name in sorted(race.inside, key=lambda name: name != OURS)
     )
     if wholes := [race for race in races if WHOLE in race.seconds]:
-        yield f"The paper's own figure is for one SVD a layer, on a whole inference of {PAPERS_TOKENS} tokens:"
+        yield f"The paper's own figure is for one SVD a layer, on an inference of {PAPERS_TOKENS} tokens:"
         yield table(
             {
                 "Model": race.model,
