@@ -76,13 +76,13 @@ def opening(run: Run, tokens: int) -> Problems:
 
 
 def outcomes(run: Run) -> dict[str, float]:
-    """Graded responses, each counted once."""
+    """Graded responses, each counted once. A base model is often cut off long after it has answered."""
     missed = run["correct"] == 0
     return {
         "right": int((run["correct"] == 1).sum()),
         "wrong": int((missed & ~run["cut_off"] & run["parsed"]).sum()),
-        "no answer found": int((missed & ~run["cut_off"] & ~run["parsed"]).sum()),
-        "not right and cut off": int((missed & run["cut_off"]).sum()),
+        "wrong, and cut off": int((missed & run["cut_off"] & run["parsed"]).sum()),
+        "no answer found": int((missed & ~run["parsed"]).sum()),
     }
 
 

@@ -146,7 +146,8 @@ def test_responses_with_no_answer_are_counted_apart_and_teach_alpha_nothing():
     assert correctness.by_phase(leaky, 0).best.estimate.low > 0.6
     assert gain_verdict(leaky) != "supported"
     counts = outcomes(leaky)
-    assert (sum(counts.values()), counts["no answer found"]) == (200, (silent & ~cut_off).sum())
+    assert (sum(counts.values()), counts["no answer found"]) == (200, silent.sum())
+    assert counts["wrong, and cut off"] == ((noise["correct"] == 0) & ~silent & cut_off).sum()
 
 
 def test_an_answer_given_at_once_leaks_nothing_through_a_missing_span():
