@@ -44,8 +44,8 @@ class Shift:
 class Comparison:
     span: str
     shifts: tuple[Shift, ...]
-    unpaired: tuple[Path, ...]
-    """Runs whose suite the other side lacks."""
+    unpaired: tuple[str, ...]
+    """Suites that only one side has."""
 
     @property
     def moved(self) -> bool:
@@ -64,9 +64,7 @@ def compare_runs(a: Path, b: Path, span: str = "whole", tolerance: float | None 
         _shift(open_run(first[suite]), open_run(second[suite]), span, tolerance, len(suites))
         for suite in suites
     )
-    return Comparison(
-        span, shifts, tuple(path for suite, path in (first | second).items() if suite not in suites)
-    )
+    return Comparison(span, shifts, tuple(sorted(first.keys() ^ second.keys())))
 
 
 def _by_suite(folder: Path) -> dict[str, Path]:

@@ -6,7 +6,8 @@ from spectral.regression.layers import ranges
 
 def describe(comparison: Comparison) -> str:
     blocks = [_suite(shift, comparison.span) for shift in comparison.shifts]
-    blocks += [f"Not compared, since the other side lacks its suite: {path}" for path in comparison.unpaired]
+    if comparison.unpaired:
+        blocks.append(f"Not compared, being on one side only: {', '.join(comparison.unpaired)}")
     return "\n\n".join([*blocks, "\n".join(map(_outcome, comparison.shifts))])
 
 

@@ -104,7 +104,7 @@ def test_what_else_differs_is_stated(a, tmp_path, monkeypatch, capsys):
     said = capsys.readouterr().out
     for words in ("precision: float32 in A, float16 in B", r"chat\x1b[2J in B", "H100 in B", "torch version"):
         assert words in said
-    assert f"lacks its suite: {tmp_path / 'b' / 'ood'}" in said
+    assert "on one side only: ood" in said
 
 
 def twice(out):
