@@ -1,0 +1,61 @@
+"""Memory follows the batch, not the suite, and states are widened to float64 a little at a time."""
+
+import json
+import tracemalloc
+import weakref
+from dataclasses import replace
+
+import numpy as np
+from recorded import tiny_plan
+from threadpoolctl import threadpool_limits
+from tiny import save_tiny
+
+from spectral.evidence.store import record
+from spectral.models import decoding
+
+
+def traced_peak(function):
+    """NumPy's memory, which is all of the engine's on the CPU. Torch's is not traced."""
+    with threadpool_limits(1):
+        tracemalloc.start()
+        try:
+            function()
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+
+def test_no_batch_outlives_its_part(tiny_folder, tmp_path, monkeypatch):
+    earlier, alive, generate = [], [], decoding.generate
+    plan = tiny_plan(tiny_folder, limit=20)
+
+    def watched(*arguments):
+        alive.append(sum(reference() is not None for reference in earlier))
+        transcripts = generate(*arguments)
+        earlier.extend(weakref.ref(each.states.untyped_storage()) for each in transcripts)
+        return transcripts
+
+    def work(job, report, work=plan.work):
+        arrays = work(job, report)
+        earlier.extend(map(weakref.ref, arrays.values()))
+        return arrays
+
+    monkeypatch.setattr(decoding, "generate", watched)
+    record(replace(plan, work=work), tmp_path)
+    assert alive == [0] * 10
+
+
+def test_a_sequence_of_4096_tokens_is_never_held_in_float64(tmp_path):
+    layers, hidden = 16, 32
+    model = save_tiny(tmp_path / "long", layers=layers, hidden=hidden, max_position_embeddings=4200)
+    # The tokenizer has no merges for control characters, so each is a token.
+    text = "".join(map(chr, np.random.default_rng(0).integers(14, 27, 4096)))
+    tasks = tmp_path / "long.jsonl"
+    tasks.write_text(json.dumps({"prompt": text[:96], "response": text[96:]}))
+    plan = tiny_plan(model, "problems", tasks=tasks, format="raw")
+    witness, batch = plan.manifest.jobs
+    plan.work(witness, lambda _: None)
+    arrays = {}
+    peak = traced_peak(lambda: arrays.update(plan.work(batch, lambda _: None)))
+    assert arrays["tokens"].shape == (1, 4096) and np.isfinite(arrays["alpha.whole"]).all()
+    assert peak < layers * 4096 * hidden * 8 / 2

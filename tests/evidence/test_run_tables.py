@@ -1,0 +1,68 @@
+import csv
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from recorded import status_of, tiny_plan
+from synthetic import run_of
+
+import spectral
+from spectral.evidence.store import record
+
+
+def test_a_model_has_a_row_for_each_task_and_layer(undisturbed):
+    table = spectral.load_table(str(undisturbed.path))
+    assert len(table) == 8 * 3
+    row = table.set_index(["id", "layer"]).loc[undisturbed["id"][5], 2]
+    assert row["alpha.response"] == undisturbed["alpha.response"][5, 2]
+    assert row["checkpoints.0"] == undisturbed["checkpoints"][5, 0, 2]
+    assert (row["kind"], row["prompt_length"]) == (undisturbed["kind"][5], undisturbed["prompt_length"][5])
+
+
+def test_a_folder_of_runs_is_one_table(tiny_folder, tmp_path):
+    for suite in ("texts", "dynamics"):
+        record(tiny_plan(tiny_folder, suite, limit=2), tmp_path)
+    assert spectral.load_table(tmp_path)["suite"].tolist() == ["dynamics"] * 6 + ["texts"] * 6
+
+
+def test_corpus_runs_have_a_row_for_each_spectrum_or_model():
+    spectra = {"singular_values": [[1.0, 0.5], [1.0, 0.25]], "witness.alpha": [1.0]}
+    table = spectral.load_table(run_of(spectra | {"variant": ["bigram", "window2"]}, kind="corpus"))
+    assert table.iloc[1, 2:].to_dict() == {
+        "variant": "window2",
+        "singular_values.1": 1,
+        "singular_values.2": 0.25,
+    }
+    table = spectral.load_table(run_of(spectra | {"depth": [1, 2, 4], "loss": np.eye(3)}, kind="corpus"))
+    assert table.iloc[2, 2:].to_dict() == {"depth": 4, "loss.1": 0, "loss.2": 0, "loss.3": 1}
+
+
+def test_the_export_holds_the_tables_numbers(undisturbed, tmp_path):
+    assert status_of("export", undisturbed.path, "--out", tmp_path / "run.csv") == 0
+    found, table = pd.read_csv(tmp_path / "run.csv"), spectral.load_table(undisturbed)
+    assert list(found) == list(table)
+    numbers = list(table.select_dtypes("number"))
+    np.testing.assert_array_equal(found[numbers].astype("float32"), table[numbers].astype("float32"))
+
+
+def test_users_text_stays_text(tiny_folder, tmp_path):
+    formulas, harmless = ["=1+1", "+A1", "-2+3", "@SUM(A1)"], ['a;=1,"b"', "α\nβ"]
+    tasks = [{"id": text, "prompt": "Say it again.", "response": text} for text in formulas + harmless]
+    tasks[0]["correct"], tasks[1]["correct"] = True, False
+    (tmp_path / "tasks.jsonl").write_text("\n".join(map(json.dumps, tasks)))
+    run = record(tiny_plan(tiny_folder, "problems", tasks=tmp_path / "tasks.jsonl"), tmp_path)
+    assert status_of("export", run.path, "--out", tmp_path / "run.csv", "--responses") == 0
+    with (tmp_path / "run.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))[::3]
+    assert [row["id"] for row in rows] == [f"'{text}" for text in formulas] + harmless
+    assert [row["response"] for row in rows] == [f"' {x}" for x in formulas] + [f" {x}" for x in harmless]
+    assert [row["correct"] for row in rows[:3]] == ["true", "false", ""]
+    assert spectral.load_table(run)["id"][0] == "=1+1"
+
+
+@pytest.mark.parametrize(("out", "words"), [("run.xlsx", "a .csv file"), ("file/run.csv", "Cannot write")])
+def test_a_bad_destination_is_one_message(undisturbed, tmp_path, capsys, out, words):
+    (tmp_path / "file").touch()
+    assert status_of("export", undisturbed.path, "--out", tmp_path / out) == 2
+    assert words in capsys.readouterr().err
