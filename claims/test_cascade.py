@@ -120,7 +120,7 @@ def test_falloff(model: Subject) -> Judgement:
     return _falloff(model, inside=False)
 
 
-@finding.claim("tau", "measured", its_model)
+@finding.claim("tau", "measured", its_model, lead=True)
 def test_tau(model: Subject) -> Judgement:
     """The correlation falls with τ = 19.8 ± 4.2 layers."""
     return rules.number(cascade.tau(layer_pairs(model.run("dynamics"))), *BAND, null=math.inf).beside(

@@ -127,7 +127,9 @@ def test_auc(model: Subject) -> Judgement:
     return permuted.above(phases.best, CHANCE).beside(SCORED.get(model.stem, {}).get("auc", ""), details)
 
 
-@finding.claim("size", "measured", each_model("problems", where=lambda model: model.stem in SCORED))
+@finding.claim(
+    "size", "measured", each_model("problems", where=lambda model: model.stem in SCORED), lead=True
+)
 def test_size(model: Subject) -> Judgement:
     """The best phase's AUC is within 0.05 of the printed one."""
     printed, best = SCORED[model.stem]["auc"], correctness.by_phase(model.run("problems")).best

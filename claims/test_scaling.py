@@ -105,7 +105,7 @@ def test_slope(family: Group) -> Judgement:
     return falls(found).beside(details=found.details)
 
 
-@finding.claim("size", "measured", qwen_ladder)
+@finding.claim("size", "measured", qwen_ladder, lead=True)
 def test_size(family: Group) -> Judgement:
     """The slope of Δα on ln N is the printed one."""
     slope = STATED["slope"]

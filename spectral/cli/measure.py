@@ -56,7 +56,7 @@ def measure(
 
     from spectral.evidence.recording import model_plan
     from spectral.evidence.store import record
-    from spectral.evidence.summary import summary
+    from spectral.report.summary import summary
 
     for plan in [model_plan(loaded, one) for one in suites]:
         typer.echo(printable(summary(record(plan, out))))

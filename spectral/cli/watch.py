@@ -39,7 +39,8 @@ def watch(
 
         figure_format(figure)
     fitted = Predictor.load(predictor) if predictor else None
-    settings = Settings(device, device_map, precision, format, trust_remote_code=trust_remote_code)
+    style = format or (fitted.format if fitted else None)
+    settings = Settings(device, device_map, precision, style, trust_remote_code=trust_remote_code)
     loaded = open_model(locate(model), settings)
 
     from spectral.report.live import LiveText

@@ -87,7 +87,8 @@ class WindowStream:
         states = torch.cat([torch.stack(tails, 1), *steps], 2)
         known = torch.cat([self._tail_valid, valid], 1)
         # Padding moves to the front, so that each window holds consecutive tokens.
-        moved, order = known.sort(stable=True)
+        order = known.byte().argsort(stable=True)
+        moved = known.gather(1, order)
         if not (states.is_cpu and torch.equal(moved, known)):
             states = states.gather(2, order[:, None, :, None].expand_as(states))
         self._tails[layers] = states[:, :, -kept:].clone().unbind(1)

@@ -8,7 +8,7 @@ from tabulate import tabulate
 
 from spectral.analysis.estimate import TAIL
 from spectral.harness.claim import Finding
-from spectral.harness.row import Row
+from spectral.harness.row import Row, figure
 from spectral.harness.rules import WORST_FIRST, Verdict
 
 _KINDS = {"replication": "as a replication", "extension": "as an extension"}
@@ -69,12 +69,17 @@ def verdict_table(rows: Sequence[Row], style: str, *, headlines_only: bool = Fal
 
 
 def _listed(rows: Sequence[Row]) -> str:
-    """The subjects under each verdict, with the estimate where one subject stands alone."""
+    """The subjects under each verdict, with the estimate or the estimates' range."""
     parts = []
     for verdict in Verdict:
         if names := [row.subject for row in rows if row.verdict == verdict]:
             parts.append(f"{verdict} on {', '.join(names[:-1])}{' and ' * (len(names) > 1)}{names[-1]}")
-    return "; ".join(parts) + (f", at {rows[0].shown}" if len(rows) == 1 and rows[0].shown else "")
+    estimates = [row.estimate for row in rows if row.estimate is not None and not row.part]
+    if len(rows) == 1 and rows[0].shown:
+        return f"{parts[0]}, at {rows[0].shown}"
+    if len(estimates) == len(rows):
+        return f"{'; '.join(parts)} (estimates {figure(min(estimates))} to {figure(max(estimates))})"
+    return "; ".join(parts)
 
 
 def sentence(finding: Finding, rows: Sequence[Row]) -> str:
@@ -88,9 +93,11 @@ def sentence(finding: Finding, rows: Sequence[Row]) -> str:
     if len(parts) == 1:
         parts.append("Nothing is measured.")
     named = [row for row in rows if row.lead and row.basis == "measured" and row.kind == "replication"]
-    if missing := [row.subject for row in named if row.verdict == Verdict.UNMEASURED]:
+    subjects = dict.fromkeys(row.subject for row in named)
+    judged = {row.subject for row in named if row.verdict != Verdict.UNMEASURED}
+    if missing := [subject for subject in subjects if subject not in judged]:
         if len(missing) <= 2:
             parts.append(f"Unmeasured: the paper's {' and '.join(missing)}.")
         else:
-            parts.append(f"Unmeasured: {len(missing)} of the paper's {len(named)} subjects.")
+            parts.append(f"Unmeasured: {len(missing)} of the paper's {len(subjects)} subjects.")
     return " ".join(parts)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from spectral.analysis.problems import outcomes
 from spectral.evidence.format import Run
 
 
@@ -15,13 +16,6 @@ def summary(run: Run) -> str:
             f"{category or 'all'} {values.mean():.3f}" if len(values) else f"{category or 'all'} none"
         )
     lines.append(f"  mean α: {', '.join(means)}")
-    if (graded := run["correct"] >= 0).any():
-        missed = run["correct"] == 0
-        cut_off = missed & run["cut_off"]
-        unparsed = missed & ~cut_off & ~run["parsed"]
-        wrong = missed & ~cut_off & ~unparsed
-        lines.append(
-            f"  {(graded & ~missed).sum()} right; of the others, {wrong.sum()} wrong, "
-            f"{unparsed.sum()} with no answer found, {cut_off.sum()} cut off"
-        )
+    if (run["correct"] >= 0).any():
+        lines.append("  " + "; ".join(f"{name}: {count}" for name, count in outcomes(run).items()))
     return "\n".join(lines)
