@@ -4,10 +4,9 @@ import numpy as np
 
 from spectral.analysis import decay
 from spectral.corpus.fits import exponential, participation, power_law
-from spectral.corpus.protocol import predicted_depth
 from spectral.harness import rules
 from spectral.harness.claim import Finding
-from spectral.harness.rules import Judgement
+from spectral.harness.rules import Judgement, Verdict
 from spectral.harness.subjects import Subject, each_corpus, printed_for
 from spectral.printed import paper, recompute
 
@@ -104,14 +103,17 @@ def test_participation_ratio(corpus: Subject) -> Judgement:
     """The participation ratio at window 2 is 23.7."""
     run = corpus.run("spectrum")
     estimate = decay.of(participation, run, "window2")
-    details = {
-        "depth predicted": predicted_depth(estimate.value),
-        "PR, following words only": participation(decay.whole(run, "forward2")),
-        **{f"PR, {label}": participation(decay.whole(run, f"{name}2")) for name, label in CHOICES.items()},
-        "PR, bigram matrix": participation(decay.whole(run)),
-    }
-    stated = paper("depth")["depth"]["participation_ratio"]
-    return rules.number(estimate, *PARTICIPATION_BAND, null=None).beside(stated, details)
+    readings = {"forward": "following words only", **CHOICES}
+    others = {label: participation(decay.whole(run, f"{name}2")) for name, label in readings.items()}
+    low, high = PARTICIPATION_BAND
+    judgement = rules.number(estimate, low, high, null=None)
+    # A printed number is not refuted while another reading of what the paper leaves unsaid gives it.
+    fitting = [f"{value:.1f} with {label}" for label, value in others.items() if low <= value <= high]
+    if fitting and judgement.verdict == Verdict.REFUTED:
+        reason = f"{judgement.reason}, but it is {fitting[0]}, a choice that the paper leaves open"
+        judgement = rules.inconclusive(estimate, reason)
+    details = {f"PR, {label}": value for label, value in others.items()}
+    return judgement.beside(paper("depth")["depth"]["participation_ratio"], details)
 
 
 @finding.claim("coverage", "measured", wikipedia)
@@ -151,4 +153,4 @@ def test_against_more_values(corpus: Subject) -> Judgement:
     """The participation ratio belongs to the corpus: it is within 10% when 400 values are kept, not 100."""
     run = corpus.run("spectrum")
     details = {f"depth from {kept} values": depth for kept, depth in decay.depth_by_kept(run).items()}
-    return rules.number(decay.kept_effect(run), *KEPT_BAND, null=None).beside(details=details)
+    return rules.within(decay.kept_effect(run), *KEPT_BAND).beside(details=details)

@@ -73,7 +73,7 @@ def if_working(judgement: Judgement, run: Run, model: str = "crystal") -> Judgem
 def is_best(run: Run, model: str = "crystal", matrix: str = "bigram") -> Judgement:
     """Supported if the whole interval of the regret is within the margin, and refuted if none of it is."""
     curve, predicted = depth.losses(run, model), depth.predicted(run, matrix)
-    judgement = rules.direction(depth.regret(curve, predicted), sign=-1, smallest=0, null=MARGIN)
+    judgement = rules.within(depth.regret(curve, predicted), -100, MARGIN)
     if judgement.estimate.has_interval:
         how = {Verdict.SUPPORTED: "within", Verdict.REFUTED: "beyond"}.get(
             judgement.verdict, "not clearly within"
@@ -186,7 +186,7 @@ def test_after_tuning(corpus: Subject) -> Judgement:
         "unigram perplexity": depth.baseline(run, "unigram"),
     }
     stated = f"{min(PRINTED['tuned'])} to {max(PRINTED['tuned'])}"
-    return rules.number(depth.tuned_spread(curve), 0, LITTLE, null=None).beside(stated, details)
+    return rules.within(depth.tuned_spread(curve), 0, LITTLE).beside(stated, details)
 
 
 @finding.claim("code_predicted", "measured", code_and_prose)

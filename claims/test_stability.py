@@ -92,7 +92,7 @@ def test_participation_falls(corpus: Subject) -> Judgement:
 @finding.claim("size", "controlled", corpora, lead=True)
 def test_size(corpus: Subject) -> Judgement:
     """The rate does not depend on how much text is measured: a quarter's is within 1% of the whole's."""
-    return rules.number(stability.size_effect(corpus.run("spectrum")), -LIMIT, LIMIT, null=None)
+    return rules.within(stability.size_effect(corpus.run("spectrum")), -LIMIT, LIMIT)
 
 
 @finding.claim("shuffled", "controlled", corpora)

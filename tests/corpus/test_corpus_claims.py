@@ -98,7 +98,7 @@ CASES = {
         spectral(in16=1.2, noise=2),
     ),
     test_decay.test_against_a_power_law: (
-        spectral(),
+        spectral(power=0.1),
         spectral(rate=0, power=1),
         spectral(rate=0.015, power=1, noise=0.5),
     ),
@@ -161,6 +161,12 @@ def test_a_poor_model_decides_nothing(settings, reason, best):
     judgement = judge(test_depth.test_optimum, swept(best=best, **settings)())
     assert judgement.verdict == "inconclusive"
     assert reason in judgement.reason
+
+
+def test_a_ratio_that_another_reading_gives_is_not_refuted():
+    judgement = judge(test_decay.test_participation_ratio, spectral(pooled2=4)())
+    assert judgement.verdict == "inconclusive"
+    assert "rare words pooled" in judgement.reason
 
 
 def test_a_flat_spectrum_gives_verdicts_and_no_crash():
