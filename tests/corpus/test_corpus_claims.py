@@ -99,7 +99,7 @@ CASES = {
     ),
     test_decay.test_against_a_power_law: (
         spectral(power=0.1),
-        spectral(rate=0, power=1),
+        spectral(rate=0.002, power=1),
         spectral(rate=0.015, power=1, noise=0.5),
     ),
     test_decay.test_against_shuffled_words: (
