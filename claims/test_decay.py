@@ -1,5 +1,7 @@
 """Spectral Depth Theory §3.1 and §6.3: the bigram matrix's singular values fall off as λⁿ."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from spectral.analysis import decay
@@ -100,18 +102,17 @@ def test_knee(corpus: Subject) -> Judgement:
 
 @finding.claim("participation", "measured", wikipedia)
 def test_participation_ratio(corpus: Subject) -> Judgement:
-    """The participation ratio at window 2 is 23.7."""
+    """With rare words left out, the participation ratio at window 2 is 23.7."""
     run = corpus.run("spectrum")
     estimate = decay.of(participation, run, "window2")
     readings = {"forward": "following words only", **CHOICES}
     others = {label: participation(decay.whole(run, f"{name}2")) for name, label in readings.items()}
     low, high = PARTICIPATION_BAND
     judgement = rules.number(estimate, low, high, null=None)
-    # A printed number is not refuted while another reading of what the paper leaves unsaid gives it.
     fitting = [f"{value:.1f} with {label}" for label, value in others.items() if low <= value <= high]
     if fitting and judgement.verdict == Verdict.REFUTED:
         reason = f"{judgement.reason}, but it is {fitting[0]}, a choice that the paper leaves open"
-        judgement = rules.inconclusive(estimate, reason)
+        judgement = replace(judgement, reason=reason)
     details = {f"PR, {label}": value for label, value in others.items()}
     return judgement.beside(paper("depth")["depth"]["participation_ratio"], details)
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 
 from spectral.analysis.estimate import Estimate, Line, line
-from spectral.analysis.scaling import FEWEST, Ladder, ladder, matched_ladder, size_line
+from spectral.analysis.scaling import Ladder, ladder, matched_ladder, size_line
 from spectral.evidence.format import Run
 from spectral.harness import rules
 from spectral.harness.claim import Finding
@@ -57,7 +57,7 @@ def gives_the_line(deltas: Mapping[str, float], omitted: str = "") -> Judgement:
 
 
 def runs(family: Group) -> dict[str, Run]:
-    return {model.stem: run for model, run in family.runs("phase", FEWEST).items()}
+    return {model.stem: run for model, run in family.runs("phase").items()}
 
 
 def falls(found: Ladder, without: str = "") -> Judgement:

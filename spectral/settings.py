@@ -67,12 +67,13 @@ class Settings:
     def subject(self, source: Source) -> str:
         """The model's key, marked with every departure from the default protocol."""
         spec = source.spec
+        usual = ("float32", "float16") if spec and spec.in_float16 else ("float32",)
         marks = [
             self.tasks and self._own_suite and f"{slug(self.tasks.stem)}-{self._own_suite.digest[:6]}",
             self.quick and "quick",
             self.limit and f"limit{self.limit}",
             self.max_new_tokens and f"tokens{self.max_new_tokens}",
-            self.precision != "float32" and self.precision,
+            self.precision not in usual and self.precision,
             self.format != (spec and spec.format) and self.format,
         ]
         return "@".join([source.key, *map(str, filter(None, marks))])

@@ -10,9 +10,11 @@ import numpy as np
 
 from spectral.analysis.steps import HISTORY, spikes
 from spectral.errors import SpectralError
+from spectral.evidence.measure import overflow
 from spectral.files import write_text
 from spectral.models import decoding, prompts
 from spectral.models.loading import Model
+from spectral.models.memory import shortage_explained
 from spectral.models.monitor import Monitor
 from spectral.predictor import Predictor
 
@@ -63,8 +65,11 @@ def watch_response(
     reader, pieces = prompts.PieceReader(model.tokenizer, prompt), []
     monitor = Monitor(model.network, window, layers, predictor=predictor, end_tokens=())
 
+    said: list[int] = []
+
     def fed(responses: Sequence[Sequence[int]]) -> None:
-        pieces.append(reader(responses[0][-1]))
+        said.append(responses[0][-1])
+        pieces.append(reader(said[-1]))
         recent = monitor.alpha[0, :, -HISTORY - 2 :].cpu().numpy()
         show(pieces[-1], recent.mean(0), bool(spikes(recent)[-1]))
 
@@ -72,7 +77,13 @@ def watch_response(
         min(max_new_tokens, model.context - len(prompt)),
         prompts.end_tokens(model.network, model.tokenizer),
     )
-    with monitor:
-        decoding.generate(model.network, [prompt], [limit], ends, fed)
+    with shortage_explained():
+        try:
+            with monitor:
+                decoding.generate(model.network, [prompt], [limit], ends, fed)
+            track = monitor.alpha[0].cpu().numpy()
+        except SpectralError:
+            # The monitor knows only that some state was not finite. Reading the text again finds the layer.
+            raise overflow(next(decoding.read(model.network, [(prompt, said)]))) from None
     chance = float(monitor.chance[0]) if predictor else None
-    return Watched(monitor.layers, window, len(prompt), pieces, monitor.alpha[0].cpu().numpy(), chance)
+    return Watched(monitor.layers, window, len(prompt), pieces, track, chance)

@@ -11,9 +11,6 @@ from spectral.analysis.task_types import contrast
 from spectral.evidence.format import Run
 from spectral.models.registry import MODELS
 
-FEWEST = 3
-"""Models that a slope needs in order to have an interval."""
-
 
 def size_line(deltas: Mapping[str, float]) -> Line:
     """Δα, by registry key, on ln N with N in billions."""

@@ -1,5 +1,6 @@
 """Which runs are at hand: those shipped with the package, and those in the user's cache."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -12,41 +13,66 @@ from spectral.tasks.suites import SUITE_NAMES, builtin_suite
 
 FIXTURES = Path(str(files("spectral.fixtures")))
 SHIPPED = FIXTURES / "evidence"
-_SAME_SUBJECT = ("weights", "precision")
 
 
 @dataclass(frozen=True)
 class Entry:
     folder: Path
     origin: str
-    """`shipped` or `cached`."""
+    """`shipped`, `cached` or `measured now`."""
     manifest: Manifest | None
     """None if it cannot be read. Opening the run then says why."""
 
+    @property
+    def subject(self) -> str:
+        return self.folder.parent.name
 
-def index(*, shipped_only: bool = False) -> dict[str, dict[str, dict[str, Entry]]]:
-    """The run to judge for each kind, subject and suite.
+    @property
+    def suite(self) -> str:
+        return self.folder.name.partition("-")[0]
 
-    A model's newest cached run comes first, and its other suites must have the same weights and precision.
-    A shipped corpus is never replaced, since a user's file may bear its name.
-    """
+    @property
+    def kind(self) -> str:
+        return self.manifest.kind if self.manifest else "model" if self.suite in SUITE_NAMES else "corpus"
+
+
+Index = dict[str, dict[str, dict[str, Entry]]]
+"""By kind, subject and suite."""
+
+
+def index(*, shipped_only: bool = False, precision: str | None = None) -> Index:
+    """The run to judge for each subject and suite: the newest cached one, or else the shipped one."""
     cached = [] if shipped_only else _entries(cache_root(), "cached")
-    cached.sort(
-        key=lambda entry: entry.manifest.details.get("recorded", "") if entry.manifest else "~", reverse=True
+    cached.sort(key=lambda entry: entry.manifest.details["recorded"] if entry.manifest else "~", reverse=True)
+    subjects: dict[str, list[Entry]] = {}
+    for entry in cached + _entries(SHIPPED, "shipped"):
+        subjects.setdefault(entry.subject, []).append(entry)
+    return arranged(entry for entries in subjects.values() for entry in _belonging(entries, precision))
+
+
+def arranged(entries: Iterable[Entry]) -> Index:
+    found: Index = {"model": {}, "corpus": {}}
+    for entry in sorted(entries, key=lambda entry: entry.subject):
+        found[entry.kind].setdefault(entry.subject, {}).setdefault(entry.suite, entry)
+    return found
+
+
+def _belonging(entries: list[Entry], precision: str | None) -> list[Entry]:
+    """Of the runs under one name, those that are of one subject."""
+    if entries[-1].kind == "corpus":
+        # A user's file may bear a shipped corpus's name.
+        return [entry for entry in entries if entry.origin == entries[-1].origin]
+    versions: dict[tuple[str, str], list[Entry]] = {}
+    for entry in entries:
+        if entry.manifest:
+            versions.setdefault(
+                (entry.manifest.protocol["precision"], entry.manifest.protocol["weights"]), []
+            ).append(entry)
+    # The most complete version, so that one suite in another precision does not hide all the shipped ones.
+    best = max(
+        versions, key=lambda key: (key[0] == precision, len({e.suite for e in versions[key]})), default=None
     )
-    shipped = _entries(SHIPPED, "shipped")
-    kinds = {entry.folder.parent.name: entry.manifest.kind for entry in cached + shipped if entry.manifest}
-    reserved = {entry.folder.parent.name for entry in shipped}
-    found: dict[str, dict[str, dict[str, Entry]]] = {"model": {}, "corpus": {}}
-    for entry in cached + shipped:
-        subject, suite = entry.folder.parent.name, entry.folder.name.partition("-")[0]
-        kind = kinds.get(subject, "model" if suite in SUITE_NAMES else "corpus")
-        if kind == "corpus" and entry.origin == "cached" and subject in reserved:
-            continue
-        suites = found[kind].setdefault(subject, {})
-        if all(kind == "corpus" or _alike(entry.manifest, other.manifest) for other in suites.values()):
-            suites.setdefault(suite, entry)
-    return {kind: dict(sorted(subjects.items())) for kind, subjects in found.items()}
+    return [entry for entry in entries if not entry.manifest] + (versions[best] if best else [])
 
 
 def _entries(root: Path, origin: str) -> list[Entry]:
@@ -70,7 +96,3 @@ def is_current(manifest: Manifest) -> bool:
         "@" in manifest.subject or manifest.protocol["tasks"] == builtin_suite(manifest.suite).digest
     )
     return default_tasks and manifest.protocol["estimator"] == ESTIMATOR
-
-
-def _alike(first: Manifest | None, second: Manifest | None) -> bool:
-    return not (first and second) or all(first.protocol[key] == second.protocol[key] for key in _SAME_SUBJECT)

@@ -17,17 +17,20 @@ from spectral.errors import SpectralError
 from spectral.evidence.checkpoints import CHECKPOINTS, checkpoint_features
 from spectral.evidence.spans import Landmarks, paper_spans, spans, unlooped_length
 from spectral.models.decoding import Transcript
+from spectral.models.prompts import Encoded
 from spectral.tasks.grading import grade
 from spectral.tasks.task import Task
 
 Numbers = dict[str, Any]
 
 
-def measure(task: Task, transcript: Transcript, question_start: int, pieces: Sequence[str]) -> Numbers:
+def measure(task: Task, transcript: Transcript, encoded: Encoded, pieces: Sequence[str]) -> Numbers:
     """What every suite stores."""
-    correct, parsed, answer_start = _graded(task, pieces)
+    correct, parsed, answer_start = _graded(task, pieces, thinking=encoded.thinking)
     prompt, response = transcript.prompt, transcript.response
-    marks = Landmarks(question_start, len(prompt), len(response), unlooped_length(response), answer_start)
+    marks = Landmarks(
+        encoded.question_start, len(prompt), len(response), unlooped_length(response), answer_start
+    )
     numbers: Numbers = {
         "id": task.id,
         "kind": task.kind,
@@ -92,10 +95,11 @@ def overflow(transcript: Transcript) -> SpectralError:
     return SpectralError(f"{place} gave NaN or infinite values in {precision}. {remedy}.")
 
 
-def _graded(task: Task, pieces: Sequence[str]) -> tuple[int, bool, int]:
+def _graded(task: Task, pieces: Sequence[str], *, thinking: bool) -> tuple[int, bool, int]:
     """The label (-1 for none), whether an answer is known to be there, and the tokens before it."""
-    found = grade("".join(pieces), task.answers, task.prompt) if task.answers else None
-    start = None if found is None else found.start
+    opening = "<think>" if thinking and task.response is None else ""
+    found = grade(opening + "".join(pieces), task.answers, task.prompt) if task.answers else None
+    start = None if found is None or found.start is None else found.start - len(opening)
     before = len(pieces) if start is None else bisect_right(list(accumulate(map(len, pieces))), start)
     if task.correct is not None:
         return int(task.correct), True, before

@@ -158,9 +158,7 @@ class _Recorder:
         for row, transcript in zip(rows, transcripts, strict=True):
             task = self.suite.tasks[row]
             pieces = list(prompts.pieces(self.model.tokenizer, transcript.prompt, transcript.response))
-            numbers = {"index": row} | measure.measure(
-                task, transcript, self.encoded[row].question_start, pieces
-            )
+            numbers = {"index": row} | measure.measure(task, transcript, self.encoded[row], pieces)
             if self.suite.name == "phase":
                 # A full SVD costs more than all the rest, and one task of each type shows what it does.
                 first = next(other for other in self.suite.tasks if other.kind == task.kind)

@@ -62,9 +62,9 @@ def _write(path: Path, rows: Iterable[Row]) -> None:
     before = _read(path)
     entries = dict(before)
     for row in rows:
-        if row.verdict == Verdict.UNMEASURED:
+        if row.lacks_evidence:
             entries.pop(row.key, None)
-        else:
+        elif row.verdict != Verdict.UNMEASURED:
             entries[row.key] = Entry.model_validate(row.model_dump())
     if entries != before:
         lines = ",\n".join(entries[key].model_dump_json() for key in sorted(entries))
@@ -75,24 +75,23 @@ class Baseline:
     """A named file alone; otherwise the user's own entries, over those that are shipped."""
 
     def __init__(self, named: Path | None, folder: Path, *, shipped_only: bool) -> None:
-        self._own = folder / (named or OWN)
+        self._own = None if shipped_only and not named else folder / (named or OWN)
+        self._own_entries = _read(self._own) if self._own else {}
+        self._shipped_entries = {} if named else _read(SHIPPED)
         checkout = FIXTURES.parent
         self._maintained = (
             not named and (checkout / "pyproject.toml").exists() and folder.is_relative_to(checkout)
         )
-        paths = [self._own] if named else [SHIPPED] if shipped_only else [self._own, SHIPPED]
-        self._layers = [_read(path) for path in paths]
 
     def entries(self, row: Row) -> list[Entry]:
-        return [layer[row.key] for layer in self._layers if row.key in layer]
+        return [layer[row.key] for layer in (self._own_entries, self._shipped_entries) if row.key in layer]
 
     def accept(self, rows: Sequence[Row]) -> list[Path]:
         """Only in a checkout, and only from shipped evidence, is the shipped baseline changed."""
         shipped = [row for row in rows if self._maintained and row.evidence in ("", "shipped")]
-        overriding = self._layers[0] if len(self._layers) > 1 else {}
-        kept = {row.key for row in shipped if row.verdict != Verdict.UNMEASURED}
-        own = [row for row in rows if row.key not in kept or row.key in overriding]
-        for path, part in ((SHIPPED, shipped), (self._own, own)):
-            if part:
-                _write(path, part)
-        return [path for path, part in ((SHIPPED, shipped), (self._own, own)) if part and path.exists()]
+        elsewhere = {row.key for row in shipped} - self._own_entries.keys()
+        own = [row for row in rows if row.key not in elsewhere]
+        written = [(path, part) for path, part in ((SHIPPED, shipped), (self._own, own)) if path and part]
+        for path, part in written:
+            _write(path, part)
+        return [path for path, _ in written if path.exists()]

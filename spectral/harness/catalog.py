@@ -1,14 +1,16 @@
 """The subjects of one pytest run, and their evidence: found, or measured when it is first asked for."""
 
-from collections.abc import Callable, Collection
+import time
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from spectral.errors import DamagedRun, SpectralError
-from spectral.evidence.format import Run, open_run
-from spectral.evidence.index import index
+from spectral.evidence.format import MANIFEST, Run, open_run, read_manifest
+from spectral.evidence.index import Entry, Index, arranged, index
 from spectral.evidence.store import record
 from spectral.evidence.witness import verify
 from spectral.harness.request import Request
@@ -26,9 +28,15 @@ T = TypeVar("T")
 
 
 class EvidenceCatalog:
-    def __init__(self, request: Request, aloud: Callable[[], AbstractContextManager[object]]) -> None:
+    def __init__(
+        self,
+        request: Request,
+        aloud: Callable[[], AbstractContextManager[object]],
+        found: Index | None = None,
+    ) -> None:
         self._request, self._aloud = request, aloud
-        self._index = index(shipped_only=request.shipped_only)
+        self._index = found or index(shipped_only=request.shipped_only, precision=request.settings.precision)
+        self._began = time.time()
         self._runs: dict[tuple[str, str], Run | Exception] = {}
         self._loaded: tuple[tuple[Source, Settings], Model] | None = None
         self._mentioned = dict(request.mentioned)
@@ -53,14 +61,10 @@ class EvidenceCatalog:
         ]
 
     @classmethod
-    def at_hand(cls, request: Request, keys: Collection[str]) -> Self:
-        """Only these subjects, and only what is already recorded."""
-        settled = replace(request, models={}, mentioned={}, corpora={}, replay=False)
-        catalog = cls(settled, nullcontext)
-        catalog.models = [model for model in catalog.models if model.key in keys]
-        catalog.corpora = [corpus for corpus in catalog.corpora if corpus.key in keys]
-        catalog.pairs = [pair for pair in catalog.pairs if all(model.key in keys for model in pair.members)]
-        return catalog
+    def of_judged(cls, request: Request, origins: Mapping[Path, str]) -> Self:
+        """Exactly these runs, so that a report shows what was judged, in whichever process that was."""
+        found = arranged(Entry(folder, origin, read_manifest(folder)) for folder, origin in origins.items())
+        return cls(replace(request, models={}, mentioned={}, corpora={}, replay=False), nullcontext, found)
 
     def everything(self) -> list[Run]:
         subjects = (("model", self.models), ("corpus", self.corpora))
@@ -82,7 +86,8 @@ class EvidenceCatalog:
     def _subject(self, kind: str, key: str) -> Subject:
         # A task file's mark is its name and digest; no other mark has a hyphen.
         custom = "-" in key.partition("@")[2]
-        return Subject(key, partial(self._run, kind, key), _CUSTOM_SUITES if custom else None)
+        expected = key in self._index[kind] or key in self.asked
+        return Subject(key, partial(self._run, kind, key), _CUSTOM_SUITES if custom else None, expected)
 
     def _run(self, kind: str, key: str, suite: str) -> Run:
         if (key, suite) not in self._runs:
@@ -104,7 +109,8 @@ class EvidenceCatalog:
         stale = entry and entry.manifest and wanted not in (None, entry.manifest.protocol["precision"])
         if forced or (key in self._mentioned and (entry is None or stale)):
             run = self._attempt(key, lambda: self._measure(key, suite))
-            origin = "cached" if entry and entry.folder == run.path else "measured now"
+            assert run.path is not None
+            origin = "cached" if (run.path / MANIFEST).stat().st_mtime < self._began else "measured now"
         elif entry:
             run, origin = open_run(entry.folder), entry.origin
         else:
@@ -155,8 +161,10 @@ class EvidenceCatalog:
         settings = replace(self._request.settings, precision=protocol["precision"])
         network = self._attempt(key, lambda: self._model(source, settings).network)
         from spectral.evidence.replay import replay
+        from spectral.models.memory import shortage_explained
 
-        replay(run, network)
+        with shortage_explained():
+            replay(run, network)
 
 
 def _command(kind: str, key: str, suite: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 from tabulate import tabulate
 
@@ -22,6 +23,7 @@ def close(judging: Judging, sent: Sequence[str], *, crashed: bool) -> tuple[list
     outcomes = [Outcome.model_validate_json(text) for text in sent]
     rows = in_order(outcome.row for outcome in outcomes if outcome.row)
     asked = {key for outcome in outcomes for key in outcome.asked}
+    origins = {folder: origin for outcome in outcomes for folder, origin in outcome.origins.items()}
     failures = {key: message for outcome in outcomes for key, message in outcome.failures.items()}
     lines = [_table(rows, asked, everything=bool(judging.options.keyword) and not asked), "", _tally(rows)]
     if hints := next((outcome.hints for outcome in outcomes if outcome.hints), None):
@@ -31,27 +33,30 @@ def close(judging: Judging, sent: Sequence[str], *, crashed: bool) -> tuple[list
         ]
     errors = [f"Could not measure {key}. {message}" for key, message in failures.items()]
     try:
-        lines += _write(judging, rows, crashed=crashed or len(rows) < len(outcomes), failed=bool(failures))
+        lines += _write(
+            judging, rows, origins, crashed=crashed or len(rows) < len(outcomes), failed=bool(failures)
+        )
     except SpectralError as error:
         errors.append(str(error))
     return [printable(line) for line in lines + errors], NOT_DONE if errors else 0
 
 
-def _write(judging: Judging, rows: list[Row], *, crashed: bool, failed: bool) -> list[str]:
+def _write(
+    judging: Judging, rows: list[Row], origins: dict[Path, str], *, crashed: bool, failed: bool
+) -> list[str]:
     lines, options = [], judging.options
     if options.claims_update and (crashed or failed):
         lines.append("The baseline is unchanged, since the run had an error.")
     elif options.claims_update:
-        lines += [f"Accepted into {path}" for path in judging.baseline.accept(rows)]
+        lines += [f"Accepted into {path}" for path in judging.baseline.accept(rows)] or [
+            "No baseline was written."
+        ]
     if options.claims_report and crashed:
         lines.append("No report was written, since the run had an error.")
     elif options.claims_report:
         from spectral.report.claims import write_report
 
-        # Found afresh, to include what xdist's workers measured; and drawing a figure must not measure.
-        catalog = EvidenceCatalog.at_hand(
-            judging.request, {part for row in rows for part in row.subject.split("+")}
-        )
+        catalog = EvidenceCatalog.of_judged(judging.request, origins)
         lines.append(f"Report: {write_report(rows, catalog, judging.folder / options.claims_report)}")
     return lines
 

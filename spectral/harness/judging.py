@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import nullcontext
+from pathlib import Path
 
 import pytest
 from pydantic import BaseModel
@@ -17,7 +18,7 @@ from spectral.harness.catalog import EvidenceCatalog
 from spectral.harness.claim import Claim, Finding, declared
 from spectral.harness.row import Row, make_row
 from spectral.harness.rules import Judgement, Verdict
-from spectral.harness.subjects import Group, Subject, Unmeasured
+from spectral.harness.subjects import Group, Incomparable, Subject, Unmeasured
 from spectral.models.registry import MODELS, PAPER_MODELS
 from spectral.text import printable
 
@@ -27,6 +28,8 @@ class Outcome(BaseModel, frozen=True):
 
     row: Row | None = None
     """None if its evidence could not be trusted."""
+    origins: dict[Path, str] = {}
+    """Of the runs that the row was judged on."""
     asked: list[str] = []
     failures: dict[str, str] = {}
     hints: list[str] = []
@@ -67,37 +70,41 @@ class Judging:
         self._hints = _replications_elsewhere(self.catalog.asked, list(self._findings.values()))
 
     def judge(self, claim: Claim, subject: Subject | Group, send: Callable[[str], None]) -> None:
+        row, origins = self._row(claim, subject, send)
+        stored = self.baseline.entries(row)
+        like = [entry for entry in stored if row.lacks_evidence or entry.protocol == row.protocol]
+        if stored and not like and not self.options.claims_update:
+            note = "; the baseline's entry is for another precision or other tasks, and counts as absent"
+            row = row.model_copy(update={"reason": row.reason + note})
+        asked, failures = self.catalog.asked, self.catalog.failures
+        outcome = Outcome(row=row, origins=origins, asked=asked, failures=failures, hints=self._hints)
+        send(outcome.model_dump_json())
+        if row.lacks_evidence and failures.keys() & subject.key.split("+"):
+            pytest.skip(row.reason)
+        accepted = self.options.claims_update
+        _conclude(row, "" if accepted or not like else like[0].change(row), known=accepted or bool(like))
+
+    def _row(
+        self, claim: Claim, subject: Subject | Group, send: Callable[[str], None]
+    ) -> tuple[Row, dict[Path, str]]:
+        """The row, and where each run that it rests on came from."""
         self.catalog.used.clear()
         try:
             judgement = claim.judge(subject)
         except Unmeasured as missing:
-            self.catalog.used.clear()
             judgement = Judgement(Verdict.UNMEASURED, Estimate(math.nan), str(missing))
+            return make_row(
+                claim, subject.key, judgement, protocol="mixed" * isinstance(missing, Incomparable)
+            ), {}
         except SpectralError as error:
             send(Outcome().model_dump_json())
             if (message := printable(str(error))) in self._told:
                 pytest.skip("its evidence cannot be trusted; see the first failure")
             self._told.add(message)
             raise pytest.fail.Exception(message, pytrace=False) from None
-        runs = self.catalog.used
-        origins = ", ".join(sorted({self.catalog.origins[run] for run in runs}))
-        row = make_row(claim, subject.key, judgement, origins, _protocol(runs))
-
-        stored = self.baseline.entries(row)
-        like = [
-            entry for entry in stored if entry.protocol == row.protocol or row.verdict == Verdict.UNMEASURED
-        ]
-        if stored and not like and not self.options.claims_update:
-            note = "; the baseline's entry is for another precision or other tasks, and counts as absent"
-            row = row.model_copy(update={"reason": row.reason + note})
-        failures = self.catalog.failures
-        send(
-            Outcome(row=row, asked=self.catalog.asked, failures=failures, hints=self._hints).model_dump_json()
-        )
-        if row.verdict == Verdict.UNMEASURED and failures.keys() & subject.key.split("+"):
-            pytest.skip(row.reason)
-        accepted = self.options.claims_update
-        _conclude(row, "" if accepted or not like else like[0].change(row), known=accepted or bool(like))
+        origins = {run.path: self.catalog.origins[run] for run in self.catalog.used if run.path}
+        evidence = ", ".join(sorted(set(origins.values())))
+        return make_row(claim, subject.key, judgement, evidence, _protocol(self.catalog.used)), origins
 
 
 def _conclude(row: Row, change: str, *, known: bool) -> None:

@@ -60,7 +60,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_sessionstart(session: pytest.Session) -> None:
     # A bad option is then one message, rather than one for every file collected.
     if any(
-        name.startswith("claims_") and value not in (None, False, [])
+        name.startswith("claims_") and value not in (None, []) and value is not False
         for name, value in vars(session.config.option).items()
     ):
         _judging(session.config)

@@ -49,7 +49,7 @@ def parse(options: Namespace) -> Request:
     if options.claims_shipped_only and (models or corpora):
         raise SpectralError("--claims-shipped-only measures nothing, so it takes no model, pair or corpus.")
 
-    words = [] if options.claims_shipped_only else re.findall(r"[\w.-]+", options.keyword.lower())
+    words = [] if options.claims_shipped_only else re.findall(r"\w+", options.keyword.lower())
     sources = [locate(word) for word in dict.fromkeys(words) if word in MODELS]
     mentioned = {settings.subject(source): source for source in sources}
     if settings.tasks and not (models or mentioned):

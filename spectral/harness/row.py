@@ -41,6 +41,11 @@ class Row(BaseModel, frozen=True):
         return self.claim, self.subject, self.basis
 
     @property
+    def lacks_evidence(self) -> bool:
+        """Unmeasured for that reason, and not because its evidence mixes precisions."""
+        return self.verdict == Verdict.UNMEASURED and not self.protocol
+
+    @property
     def shown(self) -> str:
         """The estimate and its interval, as text."""
         if self.estimate is None:

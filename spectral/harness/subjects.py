@@ -8,9 +8,16 @@ from typing import Protocol
 from spectral.evidence.format import Run
 from spectral.models.registry import MODELS, ModelSpec
 
+_FEWEST_SIZES = 3
+"""Models that a slope needs in order to have an interval."""
+
 
 class Unmeasured(Exception):
     """There is no evidence for this row. The message gives the command that would record it."""
+
+
+class Incomparable(Unmeasured):
+    """The evidence is there, but in precisions that one row cannot mix."""
 
 
 def _no_evidence(suite: str) -> Run:
@@ -26,6 +33,8 @@ class Subject:
     """The run of a suite, its witnesses checked. Raises `Unmeasured`, which the claim lets through."""
     suites: tuple[str, ...] | None = None
     """The only suites that this subject can have, if not all."""
+    expected: bool = True
+    """Whether it has any evidence, or is about to be measured."""
 
     @property
     def stem(self) -> str:
@@ -62,9 +71,7 @@ class Group:
         if len(alike) >= needed:
             return alike
         if len(found) >= needed:
-            raise Unmeasured(
-                "its models were measured in different precisions; set --claims-precision for all"
-            )
+            raise Incomparable("its models were measured in different precisions; set --claims-precision")
         command = (
             f': pytest claims -k "{" or ".join(missing)}"' if missing and set(missing) <= set(MODELS) else ""
         )
@@ -127,12 +134,18 @@ def each_pair(catalog: Catalog) -> Sequence[Group]:
 
 
 def each_ladder(catalog: Catalog) -> list[Group]:
-    """The base models of each family that has at least three sizes, smallest first."""
+    """Each family's base models, smallest first: those with evidence if they are enough, or else all."""
     families: dict[str, dict[float, Subject]] = {}
     for model in catalog.models:
         if (spec := MODELS.get(model.key)) and spec.format == "plain":
             families.setdefault(spec.family, {})[spec.billions] = model
-    return [joined(sizes[size] for size in sorted(sizes)) for sizes in families.values() if len(sizes) >= 3]
+    ladders = []
+    for sizes in families.values():
+        every = [sizes[size] for size in sorted(sizes)]
+        measured = [model for model in every if model.expected]
+        if len(every) >= _FEWEST_SIZES:
+            ladders.append(joined(measured if len(measured) >= _FEWEST_SIZES else every))
+    return ladders
 
 
 def all_models(catalog: Catalog) -> list[Group]:

@@ -26,13 +26,16 @@ class Model:
     def __init__(self, source: Source, settings: Settings) -> None:
         self.source, self.settings = source, settings
         self.device = choose_device(settings.device)
-        papers_own = source.spec is not None and source.spec.in_paper and self.device.type != "cpu"
+        papers_own = source.spec is not None and source.spec.in_float16 and self.device.type != "cpu"
         self.precision: str = settings.precision or ("float16" if papers_own else "float32")
         self._dtype: torch.dtype = getattr(torch, self.precision)
         self._trust = {"trust_remote_code": settings.trust_remote_code}
         with self._explained():
             self._config = AutoConfig.from_pretrained(source.folder, **self._trust)
-            self.tokenizer = AutoTokenizer.from_pretrained(source.folder, **self._trust)
+            # transformers corrects some tokenizers by the model's name, which a cache folder does not show.
+            self._config.name_or_path = source.name
+            self.tokenizer = AutoTokenizer.from_pretrained(source.folder, config=self._config, **self._trust)
+            self._config.name_or_path = str(source.folder)
             with torch.device("meta"):
                 outline = AutoModelForCausalLM.from_config(self._config, **self._trust)
         if not self.tokenizer.is_fast or not self.tokenizer("a", add_special_tokens=False)["input_ids"]:

@@ -1,5 +1,7 @@
 """Whether a model fits, and how many sequences fit beside it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import psutil
@@ -51,3 +53,14 @@ def is_out_of_memory(error: BaseException) -> bool:
         words in str(error) for words in ("allocate memory", "out of memory")
     )
     return told or isinstance(error, torch.OutOfMemoryError | MemoryError)
+
+
+@contextmanager
+def shortage_explained() -> Iterator[None]:
+    """For work on one sequence, where there is no batch to halve."""
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise SpectralError("The device ran out of memory. Free some, or use a shorter text.") from error

@@ -15,6 +15,8 @@ class Encoded:
     prompt: list[int]
     question_start: int
     """The first token of the task's own text."""
+    thinking: bool
+    """Whether the template has opened a `<think>` for the response to close, as DeepSeek-R1's does."""
     response: list[int] | None = None
 
     @property
@@ -36,13 +38,17 @@ def encode(tokenizer: Any, style: PromptFormat, question: str, response: str | N
         raise SpectralError("The prompt has no tokens.")
     offset = max(text.rfind(question.strip()), 0)
     question_start = next((at for at, end in enumerate(ends) if end > offset), 0)
+    thinking = style == "chat" and text.rstrip().endswith("<think>")
     if response is None:
-        return Encoded(ids, question_start)
+        return Encoded(ids, question_start, thinking)
     spaced = f" {response}" if style == "plain" and response[:1].strip() else response
     both, _ = _tokenize(tokenizer, text + spaced, special=style != "chat")
     merged = both[: len(ids)] != ids  # One token spans the join.
     return Encoded(
-        ids, question_start, _tokenize(tokenizer, spaced, special=False)[0] if merged else both[len(ids) :]
+        ids,
+        question_start,
+        thinking,
+        _tokenize(tokenizer, spaced, special=False)[0] if merged else both[len(ids) :],
     )
 
 
@@ -72,7 +78,11 @@ class PieceReader:
             self(token)
 
     def __call__(self, token: int) -> str:
-        return self._stream.step(self._tokenizer, token) or ""
+        try:
+            return self._stream.step(self._tokenizer, token) or ""
+        except Exception:  # Its only error, when bytes that form no character spoil the text already given.
+            self._stream = DecodeStream(skip_special_tokens=False)
+            return "\ufffd" + self(token)
 
 
 def pieces(tokenizer: Any, prompt: Sequence[int], response: Sequence[int]) -> Iterator[str]:

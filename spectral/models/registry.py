@@ -22,6 +22,11 @@ class ModelSpec:
     def name(self) -> str:
         return self.repo.rpartition("/")[2]
 
+    @property
+    def in_float16(self) -> bool:
+        """On a GPU: the paper's models, and the base model that one of them is compared with."""
+        return self.in_paper or any(row.in_paper and row.base == self.key for row in _ROWS)
+
 
 _ROWS = (
     ModelSpec("qwen0p5b", "Qwen/Qwen2.5-0.5B", "Qwen", 0.5, "plain", in_paper=True),

@@ -6,7 +6,6 @@ from importlib import import_module
 from itertools import groupby
 from pathlib import Path
 
-from spectral.evidence.format import Run
 from spectral.files import write_text
 from spectral.harness.catalog import EvidenceCatalog
 from spectral.harness.claim import Finding
@@ -45,7 +44,7 @@ def write_report(rows: Sequence[Row], catalog: EvidenceCatalog, folder: Path) ->
     blocks.append(f"In all there are {len(rows)} rows: {counts(row.verdict for row in rows)}.")
     for finding, own in findings:
         blocks += _section(finding, own, _figures(finding, own, catalog, folder))
-    blocks += ["## Evidence", _evidence(catalog.everything(), rows)]
+    blocks += ["## Evidence", _evidence(catalog)]
     stored = (
         json.dumps(row.model_dump(mode="json", exclude={"finding", "position"}), ensure_ascii=False)
         for row in rows
@@ -105,14 +104,13 @@ def _detail(value: float | str | None) -> str:
     return value if isinstance(value, str) else "" if value is None else figure(value)
 
 
-def _evidence(runs: Iterable[Run], rows: Sequence[Row]) -> str:
-    origins = {row.subject: row.evidence for row in rows if row.evidence}
+def _evidence(catalog: EvidenceCatalog) -> str:
     lines: dict[str, dict[str, str]] = {}
-    for run in runs:
+    for run in catalog.everything():
         manifest = run.manifest
         line = lines.setdefault(manifest.subject, {"Subject": manifest.subject, "Suites": ""})
         line["Suites"] = ", ".join(filter(None, [line["Suites"], manifest.suite]))
-        line["Evidence"] = origins.get(manifest.subject, "")
+        line["Evidence"] = catalog.origins[run]
         if manifest.kind == "model" and ("Format" not in line or manifest.suite != "texts"):
             protocol = manifest.protocol
             line |= {

@@ -13,9 +13,15 @@ from typer.testing import CliRunner
 from spectral.cli import app
 from spectral.errors import SpectralError
 from spectral.evidence.format import open_run
+from spectral.evidence.measure import measure
 from spectral.evidence.spans import unlooped_length
+from spectral.models.decoding import Transcript
+from spectral.models.prompts import encode
 from spectral.models.registry import MODELS
+from spectral.models.source import locate
 from spectral.report.live import LiveText
+from spectral.settings import Settings
+from spectral.tasks.task import Task
 
 SMALL = ("--suite", "phase", "--limit", "3", "--max-new-tokens", "14")
 
@@ -74,6 +80,8 @@ def test_overflow_names_the_layer_and_the_remedy(tmp_path):
         SpectralError, match=r"Layer 1 gave NaN or infinite values in float16\. Set the precision"
     ):
         spectral("measure", tmp_path, *SMALL, "--precision", "float16")
+    with pytest.raises(SpectralError, match="Layer 1 gave NaN or infinite values in float16"):
+        spectral("watch", tmp_path, "Why is that?", "--precision", "float16")
 
 
 def test_a_model_too_large_is_refused_before_its_weights_are_looked_for(tmp_path):
@@ -121,6 +129,28 @@ def test_given_responses_are_read_graded_and_cut_before_the_answer(model, tmp_pa
     before = stored["answer_start"][0]
     assert "".join(stored["pieces"][0, :before]).rstrip().endswith("The answer is")
     assert stored["rank.response_before_answer"][0, 0] == before - 1
+
+
+def test_thinking_that_the_template_opened_is_not_an_answer():
+    tokenizer = tiny_tokenizer(chat=True)
+    tokenizer.chat_template += "<think>\n"
+    task = Task("one", "What is 4 + 5?", answers=("9",))
+    encoded = encode(tokenizer, "chat", task.prompt)
+
+    def graded(*pieces):
+        states = torch.randn(1, len(encoded.prompt) + len(pieces), 8)
+        transcript = Transcript(encoded.prompt, range(len(pieces)), [0.0] * len(pieces), True, states)
+        numbers = measure(task, transcript, encoded, pieces)
+        return numbers["correct"], numbers["parsed"], numbers["answer_start"]
+
+    assert graded("So", " 9", " are left.", " Wait") == (0, False, 4)
+    assert graded("So", " 8", "</think>", "The answer is ", "9") == (1, True, 4)
+
+
+def test_the_papers_own_precision_is_the_default_protocol():
+    half = Settings(precision="float16")
+    subjects = [half.subject(locate(key)) for key in ("qwen7b", "qwen1p5b", "smol135m")]
+    assert subjects == ["qwen7b", "qwen1p5b", "smol135m@float16"]
 
 
 def test_a_loop_is_cut_where_it_starts_to_repeat():

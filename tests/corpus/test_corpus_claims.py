@@ -163,9 +163,9 @@ def test_a_poor_model_decides_nothing(settings, reason, best):
     assert reason in judgement.reason
 
 
-def test_a_ratio_that_another_reading_gives_is_not_refuted():
+def test_a_refutation_names_another_reading_that_gives_the_printed_ratio():
     judgement = judge(test_decay.test_participation_ratio, spectral(pooled2=4)())
-    assert judgement.verdict == "inconclusive"
+    assert judgement.verdict == "refuted"
     assert "rare words pooled" in judgement.reason
 
 

@@ -1,6 +1,7 @@
 """Each claim on the phase suite can come out every way, and the controls tell an effect from a confound."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from spectral.claims import test_taxonomy as taxonomy
 from synthetic import claims_in, judge, subject_of
 
 from spectral.evidence.spans import Landmarks
-from spectral.harness.subjects import Unmeasured, joined
+from spectral.harness.subjects import Subject, Unmeasured, each_ladder, joined
 from spectral.models.registry import MODELS
 
 QWEN = scaling.QWEN.split("+")
@@ -184,7 +185,8 @@ def test_a_slope_made_of_lengths_fails_the_control():
 
 def test_three_sizes_give_a_slope_but_cannot_spare_one_and_two_give_nothing():
     members = family(-0.2).members
-    three = joined([*members[:3], subject_of("qwen7b")])
+    (three,) = each_ladder(SimpleNamespace(models=[*members[:3], Subject("qwen7b", expected=False)]))
+    assert three.key == "qwen0p5b+qwen1p5b+qwen3b", "a row names only the models that it rests on"
     found = verdicts(scaling.test_slope, scaling.test_slope_without_each_model, three)
     assert found == ("supported", "inconclusive")
     with pytest.raises(Unmeasured, match="qwen3b or qwen7b"):

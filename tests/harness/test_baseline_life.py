@@ -102,6 +102,12 @@ def test_updating_changes_only_the_selected_rows_and_nothing_after_a_crash(toy, 
     assert stored(pytester) == {"named": "supported"}
 
 
+def test_shipped_only_leaves_the_users_baseline_alone(toy, pytester):
+    toy("--claims-update", named=UP, other=UP)
+    toy("--claims-update", "--claims-shipped-only", named=UP, other=UP).assert_outcomes(skipped=2)
+    assert stored(pytester) == {"named": "supported", "other": "supported"}
+
+
 def test_a_damaged_baseline_is_named_and_kept(toy, pytester):
     (pytester.path / "mine.json").write_text("{")
     result = toy("--claims-baseline=mine.json", "--claims-update", named=UP)

@@ -45,7 +45,7 @@ def test_naming_qwen7b_measures_it_and_only_what_its_rows_need(tmp_path):
 
 
 def test_a_model_that_cannot_be_had_gives_paper_rows_one_message_and_its_own_status(tmp_path):
-    result = run_claims("-k", "qwen7b", cwd=tmp_path, HF_HUB_CACHE=tmp_path)
+    result = run_claims("-k", "qwen7b-paper or qwen7b-measured", cwd=tmp_path, HF_HUB_CACHE=tmp_path)
     assert result.returncode == NOT_DONE
     output = result.stdout + result.stderr
     assert output.count("Cannot download Qwen/Qwen2.5-7B") == 1 and "Traceback" not in output

@@ -8,8 +8,8 @@ import pytest
 from commands import ROOT, rows_in, run, run_claims
 
 from spectral.errors import SpectralError
-from spectral.evidence.format import Run, open_run
-from spectral.evidence.index import SHIPPED
+from spectral.evidence.format import Run, open_run, read_manifest
+from spectral.evidence.index import SHIPPED, index
 from spectral.evidence.replay import replay
 from spectral.evidence.shipping import ship
 from spectral.evidence.store import cache_root
@@ -18,6 +18,7 @@ from spectral.models.loading import Model
 from spectral.models.source import locate
 from spectral.report.timings import write_timings
 from spectral.settings import Settings
+from spectral.tasks.suites import SUITE_NAMES
 
 STALE = "The committed report is stale: run `make report`."
 
@@ -80,6 +81,20 @@ def test_a_damaged_run_is_one_message(tmp_path):
     result = run_claims("-k", "compression and smol135m", cwd=tmp_path)
     assert "batch-0000.npz is truncated" in result.stdout and "1 failed" in result.stdout
     assert "Traceback" not in result.stdout
+
+
+def test_another_precision_stands_in_only_when_it_is_complete(tmp_path):
+    def relabel(suite):
+        folder = shutil.copytree(SHIPPED / "pythia1b" / suite, cache_root() / f"pythia1b/{suite}-0")
+        manifest = read_manifest(folder)
+        half = manifest.model_copy(update={"protocol": manifest.protocol | {"precision": "float16"}})
+        (folder / "manifest.json").write_text(half.text())
+        return {entry.origin for entry in index()["model"]["pythia1b"].values()}
+
+    assert [relabel(suite) for suite in SUITE_NAMES] == [{"shipped"}] * 4 + [{"cached"}]
+    # The ladder now mixes precisions, which is not evidence going missing.
+    result = run_claims("-k", "scaling", "-rs", cwd=tmp_path)
+    assert result.returncode == 0 and "different precisions" in result.stdout, result.stdout
 
 
 def test_shipping_keeps_the_numbers_and_refuses_what_is_not_the_default_protocol(tmp_path):

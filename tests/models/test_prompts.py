@@ -1,6 +1,7 @@
 import pytest
 from tiny import BEGIN, END, END_OF_TURN, tiny_model, tiny_tokenizer
-from tokenizers import processors
+from tokenizers import Tokenizer, decoders, models, processors
+from transformers import PreTrainedTokenizerFast
 
 from spectral.errors import SpectralError
 from spectral.models import prompts
@@ -48,6 +49,13 @@ def test_pieces_join_to_the_text_across_split_characters():
     encoded = prompts.encode(tokenizer, "raw", "日本語です", " 3 × 7 ≈ 二十一")
     pieces = list(prompts.pieces(tokenizer, encoded.prompt, encoded.response))
     assert "".join(pieces) == " 3 × 7 ≈ 二十一" and len(pieces) == len(encoded.response)
+
+
+def test_bytes_that_form_no_character_do_not_stop_the_text():
+    backend = Tokenizer(models.BPE({"a": 0, "<0x0A>": 1, "<0xE2>": 2, "b": 3}, [], byte_fallback=True))
+    backend.decoder = decoders.Sequence([decoders.ByteFallback(), decoders.Fuse()])
+    pieces = list(prompts.pieces(PreTrainedTokenizerFast(tokenizer_object=backend), [0], [1, 2, 3, 0]))
+    assert pieces == ["\n", "", "\ufffdb", "a"]
 
 
 def test_every_known_end_token_counts():

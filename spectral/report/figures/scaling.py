@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 from matplotlib.axes import Axes
 
-from spectral.analysis.scaling import FEWEST, Ladder, ladder, matched_ladder
+from spectral.analysis.scaling import Ladder, ladder, matched_ladder
 from spectral.harness.row import Row
 from spectral.harness.subjects import Catalog, Unmeasured, each_ladder
 from spectral.models.registry import MODELS
@@ -19,7 +19,7 @@ def draw(catalog: Catalog, rows: Sequence[Row]) -> Iterator[Drawn]:
     families = []
     for family in each_ladder(catalog):
         with suppress(Unmeasured):
-            families.append({model.stem: run for model, run in family.runs("phase", FEWEST).items()})
+            families.append({model.stem: run for model, run in family.runs("phase").items()})
     if not families:
         return
     stated = paper("geometry")["scaling"]
