@@ -114,13 +114,13 @@ def _falloff(model: Subject, inside: bool) -> Judgement:
     return rules.direction(cascade.fall(five), +1).beside(details=details)
 
 
-@finding.claim("falloff", "measured", every_model, lead=True)
+@finding.claim("falloff", "measured", every_model, lead=True, quantity="difference in ρ")
 def test_falloff(model: Subject) -> Judgement:
     """Changes in α correlate more between near layers than between distant ones."""
     return _falloff(model, inside=False)
 
 
-@finding.claim("tau", "measured", its_model, lead=True)
+@finding.claim("tau", "measured", its_model, lead=True, quantity="τ")
 def test_tau(model: Subject) -> Judgement:
     """The correlation falls with τ = 19.8 ± 4.2 layers."""
     return rules.number(cascade.tau(layer_pairs(model.run("dynamics"))), *BAND, null=math.inf).beside(
@@ -147,7 +147,7 @@ def test_decoupling(model: Subject) -> Judgement:
     return _decoupling(model, inside=False)
 
 
-@finding.claim("order", "controlled", every_model, lead=True)
+@finding.claim("order", "controlled", every_model, lead=True, quantity="difference in ρ")
 def test_beyond_shuffled(model: Subject) -> Judgement:
     """The correlation falls further with distance than it does for the same states in a shuffled order."""
     run = model.run("dynamics")

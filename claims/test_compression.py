@@ -23,6 +23,8 @@ finding = Finding(
     figures="spectral.report.figures.compression",
 )
 every_model = each_model("phase")
+said_to_compress = each_model("phase", where=lambda model: claimed_sign(model) < 0)
+said_not_to = each_model("phase", where=lambda model: claimed_sign(model) > 0)
 tabled_models = each_model("phase", where=lambda model: model.stem in TABLE2)
 
 
@@ -40,6 +42,16 @@ def signed(estimate: Estimate, model: Subject, column: str = "delta") -> Judgeme
     printed = TABLE2[model.stem][column]
     # Phi-3.5's printed effect is below the usual smallest one, and finding it again must not refute it.
     return rules.direction(estimate, printed, min(rules.SMALLEST_EFFECT, abs(printed))).beside(printed)
+
+
+def as_claimed(model: Subject) -> Judgement:
+    run = model.run("phase")
+    return signed(compression.delta(run), model).beside(details=compression.context(run))
+
+
+def as_claimed_when_matched(model: Subject) -> Judgement:
+    run = model.run("phase")
+    return signed(compression.matched_delta(run), model).beside(details=compression.controls(run))
 
 
 def significant() -> list[float]:
@@ -89,11 +101,16 @@ def test_table7_columns(model: Subject) -> Judgement:
     return rules.arithmetic(columns_differ(TABLE7[model.key]), TABLE7[model.key]["delta"])
 
 
-@finding.claim("sign", "measured", every_model, lead=True)
+@finding.claim("sign", "measured", said_to_compress, lead=True, quantity="Δα")
 def test_sign(model: Subject) -> Judgement:
-    """Reasoning has a lower α than recall (a higher one, in the instruct model of a pair)."""
-    run = model.run("phase")
-    return signed(compression.delta(run), model).beside(details=compression.context(run))
+    """Reasoning has a lower α than recall."""
+    return as_claimed(model)
+
+
+@finding.claim("exception", "measured", said_not_to)
+def test_exception(model: Subject) -> Judgement:
+    """In the instruct model of a pair, reasoning has a higher α than recall."""
+    return as_claimed(model)
 
 
 @finding.claim("size", "measured", tabled_models)
@@ -133,13 +150,16 @@ def test_smaller_in_late_layers(model: Subject) -> Judgement:
     return rules.direction(compression.fading(model.run("phase")), sign=+1)
 
 
-@finding.claim("sign", "controlled", every_model, lead=True)
+@finding.claim("sign", "controlled", said_to_compress, lead=True, quantity="Δα")
 def test_sign_controlled(model: Subject) -> Judgement:
-    """At equal token counts, without the first token or loops, reasoning has a lower α than recall
-    (a higher one, in the instruct model of a pair).
-    """
-    run = model.run("phase")
-    return signed(compression.matched_delta(run), model).beside(details=compression.controls(run))
+    """At equal token counts, without the first token or loops, reasoning has a lower α than recall."""
+    return as_claimed_when_matched(model)
+
+
+@finding.claim("exception", "controlled", said_not_to)
+def test_exception_controlled(model: Subject) -> Judgement:
+    """Under the same controls, reasoning has a higher α than recall in the instruct model of a pair."""
+    return as_claimed_when_matched(model)
 
 
 @finding.claim("response_sign", "controlled", tabled_models)

@@ -118,7 +118,7 @@ def test_printed_ood_overall(model: Subject) -> Judgement:
     return rules.all_of(parts)
 
 
-@finding.claim("auc", "measured", every_model, lead=True)
+@finding.claim("auc", "measured", every_model, lead=True, quantity="AUC")
 def test_auc(model: Subject) -> Judgement:
     """The best of four layer phases tells right from wrong answers better than chance."""
     run = model.run("problems")
@@ -128,7 +128,11 @@ def test_auc(model: Subject) -> Judgement:
 
 
 @finding.claim(
-    "size", "measured", each_model("problems", where=lambda model: model.stem in SCORED), lead=True
+    "size",
+    "measured",
+    each_model("problems", where=lambda model: model.stem in SCORED),
+    lead=True,
+    quantity="AUC",
 )
 def test_size(model: Subject) -> Judgement:
     """The best phase's AUC is within 0.05 of the printed one."""
@@ -201,7 +205,7 @@ def test_ood_size(model: Subject) -> Judgement:
     return rules.number(area, printed - OOD_BAND, printed + OOD_BAND, null).beside(printed)
 
 
-@finding.claim("gain", "controlled", every_model, lead=True)
+@finding.claim("gain", "controlled", every_model, lead=True, quantity="AUC gained")
 def test_gain(model: Subject) -> Judgement:
     """Before the answer, α adds AUC to a model of task type, lengths and log-probability."""
     problems = before_answer(model.run("problems"))

@@ -150,7 +150,7 @@ def test_printed_recipe(_: Subject) -> Judgement:
     return judgement.beside(f"{PRINTED['participation_ratio']}, at window 2", details)
 
 
-@finding.claim("optimum", "measured", swept, lead=True)
+@finding.claim("optimum", "measured", swept, lead=True, quantity="percent excess")
 def test_optimum(corpus: Subject) -> Judgement:
     """A crystallized model's perplexity at depth ceil(PR/3) is within 2% of its least."""
     return is_best(corpus.run("sweep"))
@@ -207,7 +207,7 @@ def test_code_needs_more_layers(group: Group) -> Judgement:
     return judgement
 
 
-@finding.claim("optimum", "controlled", swept, lead=True)
+@finding.claim("optimum", "controlled", swept, lead=True, quantity="percent excess")
 def test_optimum_with_weaker_layers(corpus: Subject) -> Judgement:
     """Depth ceil(PR/3) is still within 2% of the best when the layers write half as strongly."""
     return is_best(corpus.run("sweep"), "weak")

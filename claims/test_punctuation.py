@@ -46,7 +46,7 @@ def _onset(model: Subject, inside: bool) -> Judgement:
     return _larger(factual).beside(details={"in reasoning": with_interval(reasoning)})
 
 
-@finding.claim("boundaries", "measured", every_model, lead=True)
+@finding.claim("boundaries", "measured", every_model, lead=True, quantity="ratio")
 def test_boundaries(model: Subject) -> Judgement:
     """In reasoning, |∇α| is larger within a token of a step boundary than elsewhere."""
     return _at_boundaries(model, inside=False).beside(details=punctuation.detection(model.run("dynamics")))
@@ -58,7 +58,7 @@ def test_onset(model: Subject) -> Judgement:
     return _onset(model, inside=False)
 
 
-@finding.claim("steps", "controlled", every_model, lead=True)
+@finding.claim("steps", "controlled", every_model, lead=True, quantity="ratio")
 def test_steps(model: Subject) -> Judgement:
     """|∇α| is larger at step boundaries both than elsewhere and than at like tokens that end no step."""
     alike = punctuation.against_lookalikes(model.run("dynamics"))

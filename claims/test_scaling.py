@@ -98,21 +98,21 @@ def test_printed_three_points(_: Subject) -> Judgement:
     )
 
 
-@finding.claim("slope", "measured", each_ladder, lead=True)
+@finding.claim("slope", "measured", each_ladder, lead=True, quantity="slope")
 def test_slope(family: Group) -> Judgement:
     """Within a family, larger base models have a lower Δα."""
     found = ladder(runs(family))
     return falls(found).beside(details=found.details)
 
 
-@finding.claim("size", "measured", qwen_ladder, lead=True)
+@finding.claim("size", "measured", qwen_ladder, lead=True, quantity="slope")
 def test_size(family: Group) -> Judgement:
     """The slope of Δα on ln N is the printed one."""
     slope = STATED["slope"]
     return rules.number(ladder(runs(family)).line().slope, slope - MARGIN, slope + MARGIN).beside(slope)
 
 
-@finding.claim("slope", "controlled", each_ladder, lead=True)
+@finding.claim("slope", "controlled", each_ladder, lead=True, quantity="slope")
 def test_slope_controlled(family: Group) -> Judgement:
     """Larger models have a lower Δα at equal token counts, without the first token or loops."""
     found = matched_ladder(runs(family))

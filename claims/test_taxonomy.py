@@ -89,7 +89,7 @@ def test_printed_norms_agree(_: Subject) -> Judgement:
     return rules.statement(not clashes, "; ".join(clashes) or "they agree")
 
 
-@finding.claim("norm", "measured", every_model, lead=True)
+@finding.claim("norm", "measured", every_model, lead=True, quantity="shift")
 def test_norm(model: Subject) -> Judgement:
     """From prompt to response, α rises by more than 0.1 with LayerNorm, and does not with RMSNorm."""
     run = model.run("phase")
@@ -110,7 +110,7 @@ def test_size(model: Subject) -> Judgement:
     return rules.size(taxonomy.shift(model.run("phase")), TABLE7[model.stem]["shift"])
 
 
-@finding.claim("norm", "controlled", every_model, lead=True)
+@finding.claim("norm", "controlled", every_model, lead=True, quantity="shift")
 def test_norm_controlled(model: Subject) -> Judgement:
     """The norm predicts the shift between equally long spans, without the first token or loops."""
     run = model.run("phase")

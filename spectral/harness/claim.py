@@ -37,11 +37,13 @@ class Finding:
         scope: Scope,
         *,
         lead: bool = False,
+        quantity: str = "estimate",
         replicates: Collection[str] | None = None,
     ) -> Callable[[Judge], Any]:
         """Turns a function into the pytest check `<id>.<part>`. Its docstring is the statement judged.
 
-        The finding's headline reports its `lead` claims: as a rule, one for each basis.
+        The finding's headline reports its `lead` claims: as a rule, one for each basis. It calls their
+        estimates by the name `quantity`.
         """
 
         def declare(judge: Judge) -> Any:
@@ -50,7 +52,7 @@ class Finding:
 
             keys = tuple(self.replicates if replicates is None else replicates)
             statement = " ".join((inspect.getdoc(judge) or part).split("\n\n")[0].split())
-            claim = Claim(self, f"{self.id}.{part}", basis, statement, scope, judge, lead, keys)
+            claim = Claim(self, f"{self.id}.{part}", basis, statement, scope, judge, lead, quantity, keys)
             test.__name__, test.__doc__ = judge.__name__, judge.__doc__
             vars(test)["_judged"] = claim
             return test
@@ -67,6 +69,7 @@ class Claim:
     scope: Scope
     judge: Judge
     lead: bool
+    quantity: str
     replicates: tuple[str, ...]
 
 

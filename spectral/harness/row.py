@@ -32,6 +32,7 @@ class Row(BaseModel, frozen=True):
     """Precision and a digest of the tasks, by which the baseline tells like from unlike."""
     statement: str
     lead: bool
+    quantity: str
     position: int
     """Of the claim in its file."""
     finding: Finding
@@ -105,6 +106,7 @@ def make_row(claim: Claim, subject: str, judgement: Judgement, evidence: str = "
         protocol=protocol,
         statement=claim.statement,
         lead=claim.lead,
+        quantity=claim.quantity,
         position=claim.judge.__code__.co_firstlineno,
         finding=claim.finding,
     )

@@ -17,11 +17,12 @@ from spectral.report.tables import table
 from spectral.text import markdown
 
 _READING = """\
-A **replication** is on a subject that the paper reports the finding on; an **extension** is on any other, and
-can speak to a general claim but cannot refute a number printed for another model. The table and the lines
-count each finding's central claim, after Holm's correction across its subjects. The rows further down are
-uncorrected. G is *The Spectral Geometry of Thought* (arXiv 2604.15350), and D is *Spectral Depth Theory*
-(Mobley, 2026)."""
+A **replication** is on a subject that the paper reports the finding on; an **extension** is on any other.
+Extensions test a finding's direction, and can neither confirm nor refute a number printed for another model.
+Brackets after one estimate are its 95% interval; after several subjects, the range of their estimates.
+The table and the lines count each finding's central claim, after Holm's correction across its subjects; the
+rows further down are uncorrected. G is *The Spectral Geometry of Thought* (arXiv 2604.15350), and D is
+*Spectral Depth Theory* (Mobley, 2026)."""
 _BASES = {
     "paper": "Do the paper's own numbers say so?",
     "measured": "Under the paper's protocol",
@@ -46,7 +47,9 @@ def write_report(rows: Sequence[Row], catalog: EvidenceCatalog, folder: Path) ->
         blocks += _section(finding, own, _figures(finding, own, catalog, folder))
     blocks += ["## Evidence", _evidence(catalog)]
     stored = (
-        json.dumps(row.model_dump(mode="json", exclude={"finding", "position"}), ensure_ascii=False)
+        json.dumps(
+            row.model_dump(mode="json", exclude={"finding", "position", "quantity"}), ensure_ascii=False
+        )
         for row in rows
     )
     write_text(folder / "claims.json", '{"rows": [\n' + ",\n".join(stored) + "\n]}\n")

@@ -61,6 +61,9 @@ def verdict_table(rows: Sequence[Row], style: str, *, headlines_only: bool = Fal
             continue
         line, has_controls = [finding.id], any(row.basis == "controlled" for row in own)
         for kind in _KINDS:
+            if not any(row.kind == kind and row.lead for row in own):
+                line += ["–", "–"]
+                continue
             measured = _cell(_leading(own, "measured"), kind)
             applies = has_controls and measured != Verdict.UNMEASURED
             line += [measured, _cell(_leading(own, "controlled"), kind) if applies else "–"]
@@ -76,9 +79,9 @@ def _listed(rows: Sequence[Row]) -> str:
             parts.append(f"{verdict} on {', '.join(names[:-1])}{' and ' * (len(names) > 1)}{names[-1]}")
     estimates = [row.estimate for row in rows if row.estimate is not None and not row.part]
     if len(rows) == 1 and rows[0].shown:
-        return f"{parts[0]}, at {rows[0].shown}"
+        return f"{parts[0]}, with {'' if rows[0].part else rows[0].quantity + ' '}{rows[0].shown}"
     if len(estimates) == len(rows):
-        return f"{'; '.join(parts)} (estimates {figure(min(estimates))} to {figure(max(estimates))})"
+        return f"{'; '.join(parts)} ({rows[0].quantity} {figure(min(estimates))} to {figure(max(estimates))})"
     return "; ".join(parts)
 
 
@@ -91,7 +94,7 @@ def sentence(finding: Finding, rows: Sequence[Row]) -> str:
             told = "; ".join(f"{words}, {_listed(own)}" for words, own in kinds if own)
             parts.append(f"{opening}, “{lead[0].statement.rstrip('.')}”: {told}.")
     if len(parts) == 1:
-        parts.append("Nothing is measured.")
+        parts.append("No evidence is at hand.")
     named = [row for row in rows if row.lead and row.basis == "measured" and row.kind == "replication"]
     subjects = dict.fromkeys(row.subject for row in named)
     judged = {row.subject for row in named if row.verdict != Verdict.UNMEASURED}
@@ -99,5 +102,7 @@ def sentence(finding: Finding, rows: Sequence[Row]) -> str:
         if len(missing) <= 2:
             parts.append(f"Unmeasured: the paper's {' and '.join(missing)}.")
         else:
-            parts.append(f"Unmeasured: {len(missing)} of the paper's {len(subjects)} subjects.")
+            parts.append(
+                f"Unmeasured: {len(missing)} of the {len(subjects)} subjects that it was printed for."
+            )
     return " ".join(parts)

@@ -120,7 +120,7 @@ def test_the_report_follows_the_verdicts_and_keeps_text_as_text(toy, pytester):
     text = (pytester.path / "report/claims.md").read_text(encoding="utf-8")
     assert (
         "as a replication, inconclusive on named" in text
-        and "as an extension, supported on other, at 1 (" in text
+        and "as an extension, supported on other, with estimate 1 (" in text
     )
     assert "<b>" not in text
     first, _ = json.loads((pytester.path / "report/claims.json").read_text(encoding="utf-8"))["rows"]
