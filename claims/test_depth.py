@@ -11,7 +11,7 @@ import numpy as np
 
 from spectral.analysis import decay, depth
 from spectral.corpus.fits import participation
-from spectral.corpus.protocol import MODES_PER_LAYER, predicted_depth
+from spectral.corpus.protocol import BASELINES, MODES_PER_LAYER, predicted_depth
 from spectral.evidence.format import Run
 from spectral.harness import rules
 from spectral.harness.claim import Finding
@@ -217,7 +217,7 @@ def test_optimum_with_weaker_layers(corpus: Subject) -> Judgement:
 def test_layers_help(corpus: Subject) -> Judgement:
     """Crystallized layers, at their best depth, beat both no layers and random layers."""
     run = corpus.run("sweep")
-    details = {f"perplexity, {model}": depth.baseline(run, model) for model in depth.BASELINES}
+    details = {f"perplexity, {model}": depth.baseline(run, model) for model in BASELINES}
     details |= {
         f"perplexity, {model}": depth.losses(run, model).perplexity.min() for model in ("random", "crystal")
     }

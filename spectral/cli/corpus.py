@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from spectral.cli import options
-from spectral.corpus.protocol import TOKENS, VALUES, VOCABULARY, predicted_depth
+from spectral.corpus.protocol import BASELINES, TOKENS, VALUES, VOCABULARY, predicted_depth
 from spectral.errors import SpectralError
 from spectral.text import printable
 
@@ -125,14 +125,14 @@ def _run_facts(run: "Run") -> dict[str, Any]:
         "run": str(run.path),
     }
     if "loss" in run:
-        models = [model for model in dict.fromkeys(run["model"].tolist()) if model not in depth.BASELINES]
+        models = [model for model in dict.fromkeys(run["model"].tolist()) if model not in BASELINES]
         curves = {model: depth.losses(run, model) for model in models}
         facts |= {
             "depth": depth.predicted(run),
             "best_depth": curves[models[0]].best,
             "depths": curves[models[0]].depths.tolist(),
             "perplexity": {model: curve.perplexity.tolist() for model, curve in curves.items()},
-            "baselines": {model: depth.baseline(run, model) for model in depth.BASELINES},
+            "baselines": {model: depth.baseline(run, model) for model in BASELINES},
         }
     return facts
 

@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from spectral.models.registry import PromptFormat
+
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A registry key, a hub id or a folder.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:N or mps. Default: the best one present.")]
 DeviceMap = Annotated[
@@ -15,7 +17,7 @@ Precision = Annotated[
     typer.Option(help="Default: float32; for the paper's models on a GPU, float16."),
 ]
 Format = Annotated[
-    Literal["plain", "chat", "raw"] | None,
+    PromptFormat | None,
     typer.Option(help="Prompt format. Default: the registry's; otherwise chat if there is a template."),
 ]
 TrustRemoteCode = Annotated[bool, typer.Option("--trust-remote-code", help="Run code that the model brings.")]

@@ -34,6 +34,10 @@ WEIGHT_SCALE = 0.02
 """GPT-NeoX's initial standard deviation."""
 STRENGTHS = {"crystal": 1.0, "weak": 0.5, "tuned": 1.0}
 """How strongly each model's layers write. The paper does not say, so `weak` shows whether it matters."""
+PREDICTORS = ("bigram", "window2")
+"""The matrices that each predict a depth, in the order in which a sweep stores their spectra."""
+BASELINES = ("none", "unigram", "bigram")
+"""The models that have no layers."""
 
 
 @dataclass(frozen=True)

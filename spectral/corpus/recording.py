@@ -20,7 +20,7 @@ from spectral.corpus.words import Ids, Tokenizer, word_ids
 from spectral.digest import digest
 from spectral.errors import SpectralError
 from spectral.evidence.format import Arrays, Job, Manifest, join
-from spectral.evidence.store import Plan
+from spectral.evidence.store import Plan, Report
 from spectral.evidence.witness import witness
 from spectral.text import slug
 
@@ -32,7 +32,6 @@ _FEWEST_WORDS = 2_000
 _HEAD_COST = 5
 """The head costs about as much as this many layers."""
 
-Report = Callable[[float], None]
 Work = tuple[dict[str, Any], list[Job], Callable[[Job, Report], Arrays]]
 
 
@@ -100,7 +99,7 @@ def _spectra(texts: dict[Tokenizer, Ids]) -> Work:
 
 def _sweep(ids: Ids, tuned: bool, effort: Effort, device: str) -> Work:
     data = split(ids, effort.passages)
-    matrices = [variant_matrix(training_part(ids), VARIANTS[name])[0] for name in ("bigram", "window2")]
+    matrices = [variant_matrix(training_part(ids), VARIANTS[name])[0] for name in protocol.PREDICTORS]
     spectra = [nonzero_values(matrix, protocol.VALUES) for matrix in matrices]
     depths = swept_depths(*(predicted_depth(participation(values)) for values in spectra))
 

@@ -13,6 +13,7 @@ from spectral.corpus.lanczos import Floats, top_singular
 from spectral.corpus.protocol import KEPT, VALUES, VOCABULARY, predicted_depth
 from spectral.corpus.sources import Paths, Reading, read_text
 from spectral.corpus.words import Lexicon, Tokenizer, frequency_ranks
+from spectral.engine.fit import CUT, FEWEST
 from spectral.errors import SpectralError
 
 FEWEST_WORDS = 100
@@ -23,7 +24,6 @@ _LIMITS = {
     "limit": (FEWEST_WORDS, 10**15),
 }
 _SPOOL_BYTES = 1 << 23
-_RANK_CUT = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,11 +76,11 @@ class Spectrum:
 def nonzero_values(matrix: sparse.csr_array, k: int) -> Floats:
     """The top `k` singular values, less any that are round-off."""
     values = top_singular(matrix, k)[0]
-    values = values[values > _RANK_CUT * values[0]]
-    if len(values) < 3:
+    values = values[values > CUT * values[0]]
+    if len(values) < FEWEST:
         raise SpectralError(
             f"The corpus is too small or too repetitive: its co-occurrence matrix has rank {len(values)},"
-            " and a fit needs 3."
+            f" and a fit needs {FEWEST}."
         )
     return values
 

@@ -1,15 +1,14 @@
 """The jobs of the depth sweep. Each gives rows of `model`, `seed`, `depth` and `loss`, (rows, passages)."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 
 from spectral.corpus.crystal import crystallize, embeddings, random_model
 from spectral.corpus.perplexity import FrozenLinear, held_out_losses, tune
-from spectral.corpus.protocol import STRENGTHS, Effort
+from spectral.corpus.protocol import BASELINES, STRENGTHS, Effort
 from spectral.corpus.split import Split, ngram_losses
 from spectral.evidence.format import Arrays
+from spectral.evidence.store import Report
 from spectral.models.packing import pack_linears
 
 
@@ -24,9 +23,9 @@ class Sweep:
     def baselines(self) -> Arrays:
         bare = random_model(self._table, 0, torch.Generator()).to(self._device)
         losses = [*held_out_losses(bare, self._head, self._data.passages, [0]), *ngram_losses(self._data)]
-        return _rows(["none", "unigram", "bigram"], 0, [0, 0, 0], np.array(losses))
+        return _rows(list(BASELINES), 0, [0, 0, 0], np.array(losses))
 
-    def run(self, model: str, seed: int, depths: list[int], report: Callable[[float], None]) -> Arrays:
+    def run(self, model: str, seed: int, depths: list[int], report: Report) -> Arrays:
         """A seed draws the same random weights for every model and depth, so they are compared in pairs."""
         losses = []
         # Random layers do not depend on the depth, so one pass serves them all.

@@ -13,7 +13,7 @@ from spectral.engine.windows import WINDOW
 from spectral.errors import SpectralError
 from spectral.evidence import measure
 from spectral.evidence.format import Arrays, Job, Manifest, join
-from spectral.evidence.store import Plan
+from spectral.evidence.store import Plan, Report
 from spectral.evidence.witness import witness
 from spectral.models import decoding, prompts
 from spectral.models.fingerprint import fingerprint
@@ -25,7 +25,6 @@ _WITNESS_TEXT = (
     "The lighthouse keeper counted 27 ships on Monday, 14 more on Tuesday, and none at all on Sunday."
 )
 _WITNESS_TOKENS = 12
-Report = Callable[[float], None]
 
 
 def model_plan(model: Model, suite: Suite) -> Plan:

@@ -29,12 +29,13 @@ from spectral.text import printable
 
 _LIBRARIES = ("spectral-claims", "torch", "transformers", "numpy", "scipy")
 _POLL_SECONDS = 0.1
+Report = Callable[[float], None]
 
 
 @dataclass(frozen=True)
 class Plan:
     manifest: Manifest
-    work: Callable[[Job, Callable[[float], None]], Arrays]
+    work: Callable[[Job, Report], Arrays]
     """Does one job, and may report the share of it that is done. Loads what it needs on the first call."""
 
 

@@ -6,7 +6,7 @@ from spectral.claims import test_decay, test_depth, test_stability
 from synthetic import claims_in, judge, run_of, subject_of
 
 from spectral.analysis import depth
-from spectral.corpus.protocol import PARTS
+from spectral.corpus.protocol import BASELINES, PARTS
 from spectral.corpus.variants import VARIANTS
 from spectral.evidence.format import join
 from spectral.harness.claim import declared
@@ -44,7 +44,7 @@ def spectrum_run(rate=0.022, power=0.0, noise=1e-4, coverage=0.99, shaky=None, *
 
 def sweep_run(best=8, level=3000, steep=0.1, noise=1e-3, control=9000, tuned=False):
     """Its spectrum predicts depth 8, and its loss is least at `best`."""
-    rows = [(model, 0, 0, np.full(5, np.log(control))) for model in depth.BASELINES]
+    rows = [(model, 0, 0, np.full(5, np.log(control))) for model in BASELINES]
     for seed in range(5):
         for at, layers in enumerate(DEPTHS):
             wobble = noise * np.roll(WOBBLE, at)
