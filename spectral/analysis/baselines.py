@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from spectral.analysis.estimate import finite_mean
+
 _SMALLEST_TYPE = 5
 _MOST_TYPES = 50
 
@@ -19,6 +21,5 @@ def log_lengths(*lengths: np.ndarray) -> np.ndarray:
 
 def confidence(logprobs: np.ndarray, tokens: np.ndarray | int) -> np.ndarray:
     """Mean log-probability of each response's first `tokens`: (problems, 1), NaN where there are none."""
-    counted = np.isfinite(logprobs) & (np.arange(logprobs.shape[1]) < np.reshape(tokens, (-1, 1)))
-    with np.errstate(invalid="ignore"):
-        return (np.where(counted, logprobs, 0).sum(1, dtype=float) / counted.sum(1))[:, None]
+    counted = np.arange(logprobs.shape[1]) < np.reshape(tokens, (-1, 1))
+    return finite_mean(np.where(counted, logprobs, np.nan), 1)[:, None]

@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from spectral.analysis.estimate import Estimate
+from spectral.analysis.estimate import Estimate, finite_mean
 from spectral.analysis.layer_groups import early_and_late, quarters
-from spectral.analysis.task_types import UNIT, TypeMeans, contrast, finite_mean, level, type_means
+from spectral.analysis.task_types import UNIT, TypeMeans, contrast, level, type_means
 from spectral.evidence.format import Run
 from spectral.evidence.spans import PREFIXES
 

@@ -1,19 +1,17 @@
 """Perplexity against depth, from a `sweep` or `tuning` run. Changes in perplexity are in per cent."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from spectral.analysis.estimate import Estimate, jackknife, mean
 from spectral.corpus.fits import participation
-from spectral.corpus.protocol import DEPTHS, predicted_depth
+from spectral.corpus.protocol import DEPTHS, PREDICTORS, predicted_depth
 from spectral.evidence.format import Run
 
 UNIT = "seeds"
-PREDICTORS = ("bigram", "window2")
-BASELINES = ("none", "unigram", "bigram")
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +50,7 @@ def losses(run: Run, model: str) -> Losses:
 
 
 def baseline(run: Run, model: str) -> float:
-    """The perplexity of one of BASELINES."""
+    """The perplexity of one of `protocol.BASELINES`."""
     return float(losses(run, model).perplexity[0])
 
 
@@ -63,8 +61,7 @@ def predicted(run: Run, matrix: str = "bigram") -> int:
 
 
 def _per_cent(nats: Estimate) -> Estimate:
-    value, low, high = (100 * np.expm1([nats.value, nats.low, nats.high])).tolist()
-    return replace(nats, value=value, low=low, high=high)
+    return nats.mapped(lambda x: 100 * np.expm1(x))
 
 
 def regret(curve: Losses, depth: int) -> Estimate:
@@ -86,7 +83,7 @@ def tuned_spread(curve: Losses) -> Estimate:
     """The worst of the paper's depths against the best. The interval omits noise between seeds."""
     passages = curve.by_passage.mean(0)[np.isin(curve.depths, DEPTHS)].T
     estimate = jackknife(lambda kept: float(np.ptp(kept.mean(0))), passages, "passages")
-    return _per_cent(replace(estimate, low=float(np.maximum(estimate.low, 0))))
+    return _per_cent(estimate.nonnegative())
 
 
 def deeper(first: Losses, others: Sequence[Losses]) -> Estimate:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,6 +28,15 @@ class Estimate:
     def has_interval(self) -> bool:
         return not (math.isnan(self.value) or math.isnan(self.low) or math.isnan(self.high))
 
+    def mapped(self, rising: Callable[[float], float]) -> "Estimate":
+        """On another scale, which keeps the order of values."""
+        value, low, high = (float(rising(x)) for x in (self.value, self.low, self.high))
+        return replace(self, value=value, low=low, high=high)
+
+    def nonnegative(self) -> "Estimate":
+        """For a range or a spread, whose interval cannot reach below zero."""
+        return replace(self, low=float(np.maximum(self.low, 0)))
+
 
 def t_interval(value: float, error: float, df: float, n: int, unit: str) -> Estimate:
     """Student's interval, from a standard error."""
@@ -46,6 +55,13 @@ def too_few(n: int, unit: str, value: float = math.nan) -> Estimate:
 def _finite(values: ArrayLike) -> np.ndarray:
     array = np.asarray(values, dtype=float)
     return array[np.isfinite(array)]
+
+
+def finite_mean(values: np.ndarray, axis: int | None = None) -> np.ndarray:
+    """The mean of the finite values; NaN, without a warning, where there are none."""
+    finite = np.isfinite(values)
+    count = finite.sum(axis)
+    return np.where(finite, values, 0).sum(axis, dtype=float) / np.where(count > 0, count, np.nan)
 
 
 def mean(values: ArrayLike, unit: str) -> Estimate:

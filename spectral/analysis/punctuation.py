@@ -3,14 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from spectral.analysis.boundaries import boundaries, lookalikes, near
-from spectral.analysis.estimate import Estimate, mean
+from spectral.analysis.estimate import Estimate, finite_mean, mean
 from spectral.analysis.generations import UNIT, Generation, generations
 from spectral.analysis.permutation import PERMUTATIONS, SEED, Permuted, p_value
 from spectral.analysis.steps import movement, spikes
@@ -83,8 +83,7 @@ def _log_ratio(moved: np.ndarray, here: np.ndarray, there: np.ndarray) -> float:
 
 
 def _ratio(logs: list[float]) -> Estimate:
-    log = mean(logs, UNIT)
-    return replace(log, value=math.exp(log.value), low=math.exp(log.low), high=math.exp(log.high))
+    return mean(logs, UNIT).mapped(math.exp)
 
 
 def _shifted(moved: np.ndarray, here: np.ndarray) -> np.ndarray | None:
@@ -165,9 +164,5 @@ def around_boundaries(run: Run, lags: np.ndarray) -> np.ndarray:
         if np.nansum(r.moved) > 0 and r.steps.any():
             reach = np.abs(lags).max()
             padded = np.pad(r.moved / np.nanmean(r.moved), reach, constant_values=np.nan)
-            rows.append(_known_mean(padded[reach + r.extents[0][:, None] + lags]))
-    return _known_mean(np.array(rows))
-
-
-def _known_mean(rows: np.ndarray) -> np.ndarray:
-    return np.ma.masked_invalid(rows).mean(0).filled(np.nan)
+            rows.append(finite_mean(padded[reach + r.extents[0][:, None] + lags], 0))
+    return finite_mean(np.array(rows), 0)

@@ -1,7 +1,6 @@
 """How far the decay rate, −ln λ, moves with the segment, the window and the vocabulary. All in per cent."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from scipy.special import chdtri
@@ -40,8 +39,7 @@ def relative_range(rates: Sequence[float] | np.ndarray) -> float:
 
 
 def rate_range(run: Run, variants: Sequence[str]) -> Estimate:
-    estimate = of(lambda *each: relative_range([rate(values) for values in each]), run, *variants)
-    return replace(estimate, low=float(np.maximum(estimate.low, 0)))
+    return of(lambda *each: relative_range([rate(values) for values in each]), run, *variants).nonnegative()
 
 
 def window_effect(run: Run) -> Estimate:

@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from spectral.analysis.estimate import finite_mean
+
 HISTORY = 64
 """Earlier positions that a position is compared with."""
 _FEWEST = 16
@@ -18,9 +20,7 @@ def gradient(track: np.ndarray) -> np.ndarray:
 
 def movement(track: np.ndarray) -> np.ndarray:
     """|∇α|, averaged over the layers that have one: (layers, positions) -> (positions,)."""
-    size = np.abs(gradient(track))
-    with np.errstate(invalid="ignore"):
-        return np.nansum(size, 0) / np.isfinite(size).sum(0)
+    return finite_mean(np.abs(gradient(track)), 0)
 
 
 def spikes(track: np.ndarray) -> np.ndarray:

@@ -2,19 +2,12 @@
 
 import numpy as np
 
-from spectral.analysis.estimate import Estimate, mean, welch
+from spectral.analysis.estimate import Estimate, finite_mean, mean, welch
 from spectral.evidence.format import Run
 
 UNIT = "task types"
 TypeMeans = dict[tuple[str, str], float]
 """One value for each (category, task type); NaN where none of its tasks has one."""
-
-
-def finite_mean(values: np.ndarray, axis: int | None = None) -> np.ndarray:
-    """The mean of the finite values; NaN, without a warning, where there are none."""
-    finite = np.isfinite(values)
-    count = finite.sum(axis)
-    return np.where(finite, values, 0).sum(axis, dtype=float) / np.where(count > 0, count, np.nan)
 
 
 def type_means(run: Run, values: np.ndarray) -> TypeMeans:
