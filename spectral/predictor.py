@@ -13,7 +13,7 @@ from pydantic import Field, ValidationError, model_validator
 from spectral.analysis.calibration import FEWEST_OF_EACH, Stage, Strict, fit_stage
 from spectral.analysis.folds import shortage
 from spectral.digest import digest
-from spectral.errors import SpectralError
+from spectral.errors import SpectralError, too_new
 from spectral.evidence.checkpoints import CHECKPOINTS, checkpoint_features
 from spectral.evidence.format import Run, open_run, read_manifest, run_folders
 from spectral.files import write_text
@@ -91,10 +91,7 @@ class Predictor(Strict):
         except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
             raise SpectralError(f"{path} is truncated or is not a predictor. {_REFIT}") from None
         if version > VERSION:
-            raise SpectralError(
-                f"The predictor {path} has format version {version}, newer than this release's {VERSION}. "
-                "Upgrade spectral-claims to open it."
-            )
+            raise SpectralError(too_new(f"The predictor {path}", version, VERSION))
         raise SpectralError(f"The predictor {path} is damaged: it was altered after it was written. {_REFIT}")
 
     def check(self, fingerprint: str, precision: str, window: int, layers: int | Sequence[int]) -> None:

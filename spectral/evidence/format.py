@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
 from spectral.digest import digest, file_digest
-from spectral.errors import DamagedRun, SpectralError
+from spectral.errors import DamagedRun, SpectralError, too_new
 
 VERSION = 1
 MANIFEST = "manifest.json"
@@ -82,10 +82,7 @@ def read_manifest(folder: Path) -> Manifest:
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
         raise _damaged(folder, f"{MANIFEST} is truncated or is not a run's manifest") from None
     if version > VERSION:
-        raise DamagedRun(
-            f"The run {folder} has format version {version}, newer than this release's {VERSION}. "
-            "Upgrade spectral-claims to open it."
-        )
+        raise DamagedRun(too_new(f"The run {folder}", version, VERSION))
     if content.pop("checksum", None) != digest(content):
         raise _damaged(folder, f"{MANIFEST} was altered after it was written")
     try:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from spectral.errors import SpectralError
+from spectral.errors import SpectralError, too_new
 from spectral.evidence.index import FIXTURES
 from spectral.files import write_text
 from spectral.harness.row import Row, figure
@@ -44,9 +44,7 @@ def _read(path: Path) -> dict[Key, Entry]:
     try:
         content = json.loads(path.read_bytes())
         if content["version"] > VERSION:
-            raise SpectralError(
-                f"The baseline {path} is from a newer release. Upgrade spectral-claims to open it."
-            )
+            raise SpectralError(too_new(f"The baseline {path}", content["version"], VERSION))
         entries = [Entry.model_validate(entry) for entry in content["entries"]]
     except FileNotFoundError:
         return {}

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel, field_validator
 
-from spectral.errors import SpectralError
+from spectral.errors import SpectralError, too_new
 from spectral.files import write_text
 from spectral.regression.layers import MARGIN, ranges, round_off
 
@@ -52,10 +52,7 @@ def read_profile(path: Path) -> Profile:
         raise SpectralError(f"The baseline cannot be read: {error.strerror}.") from None
     except (ValueError, KeyError, TypeError):
         raise SpectralError("The baseline is damaged: it is truncated, or is not a profile.") from None
-    raise SpectralError(
-        f"The baseline has format version {version}, newer than this release's {VERSION}. "
-        "Upgrade spectral-claims to read it."
-    )
+    raise SpectralError(too_new("The baseline", version, VERSION))
 
 
 def require_same(stored: Profile, today: Profile, tolerance: float | None = None) -> None:

@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 from spectral.analysis.estimate import TAIL, Estimate, mean
 from spectral.errors import SpectralError
 from spectral.evidence.format import Run, open_run, read_manifest, run_folders
-from spectral.regression.layers import round_off
+from spectral.regression.layers import require_tolerance, round_off
 
 FEWEST_TYPES = 6
 """With fewer task types than this, the unit is the task."""
@@ -54,8 +54,7 @@ class Comparison:
 
 def compare_runs(a: Path, b: Path, span: str = "whole", tolerance: float | None = None) -> Comparison:
     """`a` and `b` are each a run, or a folder of runs, which are paired by suite."""
-    if tolerance is not None and not tolerance >= 0:
-        raise SpectralError(f"The tolerance must be zero or more, not {tolerance}.")
+    require_tolerance(tolerance)
     first, second = _by_suite(a), _by_suite(b)
     suites = [suite for suite in first if suite in second]
     if not suites:

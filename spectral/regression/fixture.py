@@ -10,6 +10,7 @@ import pytest
 from spectral.digest import digest
 from spectral.errors import SpectralError
 from spectral.regression.baseline import read_profile, require_same, write_profile
+from spectral.regression.layers import require_tolerance
 from spectral.regression.plugin import UPDATE
 from spectral.regression.profile import take_profile
 from spectral.text import slug
@@ -42,8 +43,7 @@ class SpectralRegression:
         path = self._path(name)
         if path in self._checked:
             raise SpectralError("Two checks in one test would share a baseline. Give each its own `name`.")
-        if tolerance is not None and not tolerance >= 0:
-            raise SpectralError(f"The tolerance must be zero or more, not {tolerance}.")
+        require_tolerance(tolerance)
         self._checked.add(path)
         today = take_profile(model, tokenizer, prompts, batch_size)
         try:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from itertools import groupby
 
+from spectral.errors import SpectralError
+
 ROUND_OFF = {"float32": 5e-5, "float16": 2e-3, "bfloat16": 1e-2}
 """Tolerances in α: about `MARGIN` times what batch size, threads and kernels do to an unchanged model."""
 MARGIN = 10
@@ -11,6 +13,11 @@ MARGIN = 10
 def round_off(*precisions: str) -> float:
     """That of the finest precision, so that a change of precision counts as a change."""
     return min(ROUND_OFF.get(precision, ROUND_OFF["float32"]) for precision in precisions)
+
+
+def require_tolerance(tolerance: float | None) -> None:
+    if tolerance is not None and not tolerance >= 0:
+        raise SpectralError(f"The tolerance must be zero or more, not {tolerance}.")
 
 
 def ranges(layers: Sequence[int]) -> str:
