@@ -10,7 +10,14 @@ from spectral.evidence.format import Run
 from spectral.harness.row import Row
 from spectral.harness.subjects import Catalog, with_evidence
 from spectral.printed import paper
-from spectral.report.figures.style import CONTROLLED, MEASURED, PRINTED, Drawn, canvas, literal
+from spectral.report.figures.style import (
+    CONTROLLED,
+    MEASURED,
+    PRINTED,
+    Drawn,
+    literal,
+    small_multiples,
+)
 from spectral.report.figures.trajectory import example
 
 
@@ -18,7 +25,7 @@ def draw(catalog: Catalog, rows: Sequence[Row]) -> Iterator[Drawn]:
     runs = with_evidence(catalog.models, "dynamics")
     if not runs:
         return
-    figure, panels = canvas(len(runs), columns=4, width=6 if len(runs) == 1 else 3.3, height=2.9)
+    figure, panels = small_multiples(len(runs))
     for panel, (model, run) in zip(panels, runs.items(), strict=True):
         _against_distance(panel, run)
         panel.set(title=literal(model.key), xlabel="distance, as a share of the layers", ylabel="ρ of ∇α")

@@ -16,7 +16,7 @@ from spectral.harness.rules import SMALLEST_EFFECT
 from spectral.harness.subjects import Catalog, with_evidence
 from spectral.printed import paper
 from spectral.report.figures.intervals import forest, legend_above, tall_canvas, with_errors
-from spectral.report.figures.style import COLOURS, MEASURED, PRINTED, Drawn, canvas, literal
+from spectral.report.figures.style import COLOURS, MEASURED, PRINTED, Drawn, canvas, literal, small_multiples
 
 Runs = Mapping[str, Run]
 
@@ -94,7 +94,7 @@ def _controls(runs: Runs) -> Drawn:
 
 
 def _layers(runs: Runs) -> Drawn:
-    figure, panels = canvas(len(runs), columns=4, width=6 if len(runs) == 1 else 3.3, height=2.9)
+    figure, panels = small_multiples(len(runs))
     for panel, (name, run) in zip(panels, runs.items(), strict=True):
         aucs = by_layer(run).aucs
         panel.axhline(0.5, color="black", linewidth=0.6)

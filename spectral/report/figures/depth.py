@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
@@ -13,6 +12,7 @@ from spectral.evidence.format import Run
 from spectral.harness.row import Row
 from spectral.harness.subjects import Catalog, with_evidence
 from spectral.printed import paper
+from spectral.report.figures.intervals import legend_above
 from spectral.report.figures.style import COLOURS, CONTROLLED, MEASURED, PRINTED, Drawn, canvas, literal
 
 _MODELS = {
@@ -59,13 +59,9 @@ def _printed(panel: Axes, tuned: bool) -> None:
 
 def _curves(runs: Mapping[str, Run]) -> Figure:
     figure, panels = canvas(len(runs), columns=2, width=5.2 if len(runs) > 1 else 8, height=3.8)
-    entries: dict[str, Artist] = {}
     for panel, (name, run) in zip(panels, runs.items(), strict=True):
         _panel(panel, name, run)
-        entries |= {label: handle for handle, label in zip(*panel.get_legend_handles_labels(), strict=True)}
-    figure.legend(
-        list(entries.values()), list(entries), loc="outside upper center", ncols=4, frameon=False, fontsize=9
-    )
+    legend_above(figure, panels, fontsize=9)
     return figure
 
 

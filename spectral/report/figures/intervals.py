@@ -45,13 +45,20 @@ def forest(
     panel.grid(axis="y", which="minor", color="#eeeeee")
 
 
-def legend_above(figure: Figure, panels: Sequence[Axes]) -> None:
+def legend_above(figure: Figure, panels: Sequence[Axes], fontsize: float | None = None) -> None:
     """One legend for all the panels, where it covers no data."""
     entries: dict[str, Artist] = {}
     for panel in panels:
         handles, labels = panel.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
-    figure.legend(list(entries.values()), list(entries), loc="outside upper center", ncols=4, frameon=False)
+    figure.legend(
+        list(entries.values()),
+        list(entries),
+        loc="outside upper center",
+        ncols=4,
+        frameon=False,
+        fontsize=fontsize,
+    )
 
 
 def band(panel: Axes, estimates: Sequence[Estimate], colour: str, label: str, style: str = "-") -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from spectral.analysis.punctuation import around_boundaries
 from spectral.harness.row import Row
 from spectral.harness.subjects import Catalog, with_evidence
-from spectral.report.figures.style import MEASURED, Drawn, canvas, literal
+from spectral.report.figures.style import MEASURED, Drawn, literal, small_multiples
 from spectral.report.figures.trajectory import SHADE, example
 
 _LAGS = np.arange(-8, 17)
@@ -17,7 +17,7 @@ def draw(catalog: Catalog, rows: Sequence[Row]) -> Iterator[Drawn]:
     runs = with_evidence(catalog.models, "dynamics")
     if not runs:
         return
-    figure, panels = canvas(len(runs), columns=4, width=6 if len(runs) == 1 else 3.3, height=2.9)
+    figure, panels = small_multiples(len(runs))
     for panel, (model, run) in zip(panels, runs.items(), strict=True):
         for lag in (0, run.manifest.protocol["window"]):
             panel.axvspan(lag - 0.5, lag + 0.5, color=SHADE)

@@ -39,6 +39,11 @@ def canvas(
     return figure, axes
 
 
+def small_multiples(subjects: int) -> tuple[Figure, list[Axes]]:
+    """A panel for each subject, wider if it is the only one."""
+    return canvas(subjects, columns=4, width=6 if subjects == 1 else 3.3, height=2.9)
+
+
 def literal(text: str) -> str:
     """A user's or a model's text, which matplotlib must not read as mathematics."""
     return printable(text).replace("$", r"\$")
