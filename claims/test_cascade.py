@@ -120,12 +120,15 @@ def test_falloff(model: Subject) -> Judgement:
     return _falloff(model, inside=False)
 
 
+def _tau_as_printed(model: Subject, inside: bool) -> Judgement:
+    tau = cascade.tau(layer_pairs(model.run("dynamics"), inside=inside))
+    return rules.number(tau, *BAND, null=math.inf).beside(CURVE["tau"])
+
+
 @finding.claim("tau", "measured", its_model, lead=True, quantity="τ")
 def test_tau(model: Subject) -> Judgement:
     """The correlation falls with τ = 19.8 ± 4.2 layers."""
-    return rules.number(cascade.tau(layer_pairs(model.run("dynamics"))), *BAND, null=math.inf).beside(
-        CURVE["tau"]
-    )
+    return _tau_as_printed(model, inside=False)
 
 
 def _decoupling(model: Subject, inside: bool) -> Judgement:
@@ -185,8 +188,7 @@ def test_exponential(model: Subject) -> Judgement:
 @finding.claim("tau", "controlled", its_model)
 def test_tau_inside(model: Subject) -> Judgement:
     """τ is 19.8 ± 4.2 layers in windows wholly inside the response."""
-    tau = cascade.tau(layer_pairs(model.run("dynamics"), inside=True))
-    return rules.number(tau, *BAND, null=math.inf).beside(CURVE["tau"])
+    return _tau_as_printed(model, inside=True)
 
 
 @finding.claim("decoupling", "controlled", every_model)

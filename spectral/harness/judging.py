@@ -41,8 +41,8 @@ class Judging:
         self.folder = config.invocation_params.dir
         self.request = request.parse(config.option)
         capture = config.pluginmanager.get_plugin("capturemanager")
-        self._aloud = capture.global_and_fixture_disabled if capture else nullcontext
-        self.catalog = EvidenceCatalog(self.request, self._aloud)
+        aloud = capture.global_and_fixture_disabled if capture else nullcontext
+        self.catalog = EvidenceCatalog(self.request, aloud)
         self.baseline = Baseline(
             self.options.claims_baseline, self.folder, shipped_only=self.request.shipped_only
         )
