@@ -109,7 +109,6 @@ def _falloff(model: Subject, inside: bool) -> Judgement:
         "τ/depth": tau.value / run["track"].shape[1],
         "τ, log-linear": cascade.log_linear_tau(five.distance, five.average),
         "τ, all pairs": with_interval(cascade.tau(layer_pairs(run, inside=inside, every=True))),
-        "before any loop": with_interval(cascade.fall(layer_pairs(before_loops(run), inside=inside))),
     }
     return rules.direction(cascade.fall(five), +1).beside(details=details)
 
@@ -170,6 +169,12 @@ def test_beyond_shuffled(model: Subject) -> Judgement:
 def test_falloff_inside(model: Subject) -> Judgement:
     """Near layers correlate more than distant ones in windows wholly inside the response."""
     return _falloff(model, inside=True)
+
+
+@finding.claim("unlooped", "controlled", every_model, caveat=True, quantity="difference in ρ")
+def test_falloff_before_loops(model: Subject) -> Judgement:
+    """Near layers correlate more than distant ones inside the response, before it starts to loop."""
+    return rules.direction(cascade.fall(layer_pairs(before_loops(model.run("dynamics")), inside=True)), +1)
 
 
 @finding.claim("exponential", "controlled", every_model)

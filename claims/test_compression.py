@@ -162,7 +162,7 @@ def test_exception_controlled(model: Subject) -> Judgement:
     return as_claimed_when_matched(model)
 
 
-@finding.claim("response_sign", "controlled", tabled_models)
+@finding.claim("response_sign", "controlled", tabled_models, caveat=True, quantity="Δα")
 def test_response_sign_controlled(model: Subject) -> Judgement:
     """On the response alone, Δα has the printed sign at equal token counts, without loops."""
     run = model.run("phase")

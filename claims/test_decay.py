@@ -143,7 +143,7 @@ def test_against_a_power_law(corpus: Subject) -> Judgement:
 
 @finding.claim("shuffled", "controlled", corpora)
 def test_against_shuffled_words(corpus: Subject) -> Judgement:
-    """Shuffling the words moves λ by as much as the 0.005 within which it counts as replicated."""
+    """Shuffling the words moves λ."""
     run = corpus.run("spectrum")
     details = {"λ": decay.ratio(decay.whole(run)), "λ, shuffled": decay.ratio(decay.whole(run, "shuffled"))}
     return rules.direction(decay.distance_from_shuffled(run), 1, RATIO_BAND).beside(details=details)

@@ -152,7 +152,7 @@ def test_printed_recipe(_: Subject) -> Judgement:
 
 @finding.claim("optimum", "measured", swept, lead=True, quantity="percent excess")
 def test_optimum(corpus: Subject) -> Judgement:
-    """A crystallized model's perplexity at depth ceil(PR/3) is within 2% of its least."""
+    """In our reconstruction of the model, perplexity at depth ceil(PR/3) is within 2% of its least."""
     return is_best(corpus.run("sweep"))
 
 
@@ -191,13 +191,13 @@ def test_after_tuning(corpus: Subject) -> Judgement:
 
 @finding.claim("code_predicted", "measured", code_and_prose)
 def test_code_has_more_modes(group: Group) -> Judgement:
-    """The formula gives code at least a layer more than it gives prose."""
+    """The formula gives code more layers than it gives prose."""
     return code_is_given_more(group, "bigram")
 
 
 @finding.claim("code_best", "measured", code_and_prose)
 def test_code_needs_more_layers(group: Group) -> Judgement:
-    """Code's best depth is at least a layer more than that of prose."""
+    """Code's best depth is greater than that of prose."""
     runs = group.runs("sweep")
     curves = {corpus.key: depth.losses(run, "crystal") for corpus, run in runs.items()}
     judgement = rules.direction(depth.deeper(curves[CODE], [curves[key] for key in PROSE]), 1, smallest=1)
@@ -226,5 +226,5 @@ def test_layers_help(corpus: Subject) -> Judgement:
 
 @finding.claim("code_predicted", "controlled", code_and_prose)
 def test_code_has_more_modes_with_its_symbols(group: Group) -> Judgement:
-    """The formula still gives code at least a layer more when punctuation and operators count as words."""
+    """The formula still gives code more layers when punctuation and operators count as words."""
     return code_is_given_more(group, "punctuation")

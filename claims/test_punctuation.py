@@ -30,12 +30,9 @@ def _larger(ratio: Estimate) -> Judgement:
 
 def _at_boundaries(model: Subject, inside: bool) -> Judgement:
     run = model.run("dynamics")
-    shown = {
-        "on the boundary tokens alone": punctuation.at_boundaries(run, inside=inside, exact=True),
-        "before any loop": punctuation.at_boundaries(before_loops(run), inside=inside),
-    }
+    exact = punctuation.at_boundaries(run, inside=inside, exact=True).estimate
     judgement = permuted.above(punctuation.at_boundaries(run, inside=inside), 1, SMALLEST_RATIO - 1)
-    return judgement.beside(details={name: with_interval(x.estimate) for name, x in shown.items()})
+    return judgement.beside(details={"on the boundary tokens alone": with_interval(exact)})
 
 
 def _onset(model: Subject, inside: bool) -> Judgement:
@@ -50,6 +47,14 @@ def _onset(model: Subject, inside: bool) -> Judgement:
 def test_boundaries(model: Subject) -> Judgement:
     """In reasoning, |∇α| is larger within a token of a step boundary than elsewhere."""
     return _at_boundaries(model, inside=False).beside(details=punctuation.detection(model.run("dynamics")))
+
+
+@finding.claim("unlooped", "measured", every_model, caveat=True, quantity="ratio")
+def test_boundaries_before_loops(model: Subject) -> Judgement:
+    """|∇α| is larger at step boundaries than elsewhere, before a response starts to loop."""
+    return permuted.above(
+        punctuation.at_boundaries(before_loops(model.run("dynamics"))), 1, SMALLEST_RATIO - 1
+    )
 
 
 @finding.claim("onset", "measured", every_model)

@@ -98,6 +98,13 @@ def test_norm(model: Subject) -> Judgement:
     )
 
 
+@finding.claim("as_printed", "measured", every_model, caveat=True, quantity="shift")
+def test_norm_without_the_rank_rule(model: Subject) -> Judgement:
+    """The same holds with the estimator as printed, which also fits the value that centring makes zero."""
+    run = model.run("phase")
+    return as_its_norm(taxonomy.shift_as_printed(run), run.manifest.details.get("norm"))
+
+
 @finding.claim("regime", "measured", listed_models)
 def test_regime(model: Subject) -> Judgement:
     """The model is in the regime listed for it."""

@@ -23,14 +23,16 @@ def matched_shift(run: Run) -> Estimate:
     return shift(run, "response_matched", "prompt_matched")
 
 
+def shift_as_printed(run: Run) -> Estimate:
+    return level(type_means(run, run["as_printed.response"] - run["as_printed.prompt"]))
+
+
 def context(run: Run) -> dict[str, float]:
     looping = run["unlooped_length"] < run["response_length"]
-    as_printed = run["as_printed.response"] - run["as_printed.prompt"]
     return {
         "prompt tokens": float(run["prompt_length"].mean()),
         "response tokens": float(run["response_length"].mean()),
         "share of responses that loop": float(looping.mean()),
-        "shift, estimator as printed": level(type_means(run, as_printed)).value,
     }
 
 

@@ -41,7 +41,7 @@ def fit_spans(states: Array, spans: Sequence[Span] | None = None) -> list[Fit]:
 
 def _spectra(matrices: Array, spans: list[Span]) -> list[Array]:
     tokens, hidden = matrices.shape[1:]
-    shared = _token_gram(matrices) if 1 < tokens <= hidden else None
+    shared = _gram(matrices) if 1 < tokens <= hidden else None
     spectra = []
     for start, stop in spans:
         states = matrices[:, start:stop]
@@ -50,9 +50,9 @@ def _spectra(matrices: Array, spans: list[Span]) -> list[Array]:
             spectra.append(from_svd(states) if length and hidden else scratch(states, len(states), 0))
             continue
         if length > hidden:
-            values, doubtful = from_gram(_feature_gram(states), 0.0)
+            values, doubtful = from_gram(_gram(states), 0.0)
         else:
-            gram = _token_gram(states) if shared is None else shared[:, start:stop, start:stop]
+            gram = _gram(states) if shared is None else shared[:, start:stop, start:stop]
             values, doubtful = from_gram(*_centred(gram))
         for at in namespace(states).argwhere(doubtful)[:, 0].tolist():
             values[at] = from_svd(states[at])
@@ -60,32 +60,24 @@ def _spectra(matrices: Array, spans: list[Span]) -> list[Array]:
     return spectra
 
 
-def _token_gram(matrices: Array) -> Array:
-    """Inner products of tokens, measured from the last one so that a large common mean never enters."""
+def _gram(matrices: Array) -> Array:
+    """Inner products on the short side, of tokens or of centred features.
+
+    States are measured from the last token's, so that a large common mean never enters.
+    """
     count, tokens, hidden = matrices.shape
-    step = max(1, min(count, tile_elements(matrices) // (tokens * hidden)))
-    buffer, gram = scratch(matrices, step, tokens, hidden), scratch(matrices, count, tokens, tokens)
+    step, side = max(1, min(count, tile_elements(matrices) // (tokens * hidden))), min(tokens, hidden)
+    buffer, gram = scratch(matrices, step, tokens, hidden), scratch(matrices, count, side, side)
     origin = scratch(matrices, count, 1, hidden)
     origin[...] = matrices[:, -1:]
     for start in range(0, count, step):
         tile = buffer[: count - start]
         tile[...] = matrices[start : start + step]
         tile -= origin[start : start + step]
+        if tokens > hidden:
+            tile -= tile.mean(1)[:, None]
+            tile = tile.mT
         namespace(tile).matmul(tile, tile.mT, out=gram[start : start + step])
-    return gram
-
-
-def _feature_gram(matrices: Array) -> Array:
-    """Inner products of centred features: the short side when tokens outnumber them."""
-    count, tokens, hidden = matrices.shape
-    step = max(1, min(count, tile_elements(matrices) // (tokens * hidden)))
-    buffer, gram = scratch(matrices, step, tokens, hidden), scratch(matrices, count, hidden, hidden)
-    for start in range(0, count, step):
-        tile = buffer[: count - start]
-        tile[...] = matrices[start : start + step]
-        tile -= matrices[start : start + step, -1:]
-        tile -= tile.mean(1)[:, None]
-        namespace(tile).matmul(tile.mT, tile, out=gram[start : start + step])
     return gram
 
 

@@ -16,6 +16,7 @@ from spectral.engine.windows import WINDOW, window_alpha
 from spectral.errors import SpectralError
 from spectral.evidence.checkpoints import CHECKPOINTS, checkpoint_features
 from spectral.evidence.spans import Landmarks, paper_spans, spans, unlooped_length
+from spectral.models.capture import precision_name
 from spectral.models.decoding import Transcript
 from spectral.models.prompts import Encoded
 from spectral.tasks.grading import grade
@@ -88,7 +89,7 @@ def trajectories(task: Task, transcript: Transcript) -> Numbers:
 def overflow(transcript: Transcript) -> SpectralError:
     finite = [bool(layer.isfinite().all()) for layer in transcript.states]
     place = f"Layer {finite.index(False)}" if False in finite else "The output layer"
-    precision = str(transcript.states.dtype).removeprefix("torch.")
+    precision = precision_name(transcript.states.dtype)
     remedy = (
         "Set the precision to float32 or bfloat16" if precision == "float16" else "Check the model's weights"
     )

@@ -28,7 +28,7 @@ class Finding:
     replicates: tuple[str, ...] = ()
     """Keys of the subjects that the paper reports this on. Rows on any other are extensions."""
     figures: str = ""
-    """A module whose `draw(catalog, rows)` yields the section's figures."""
+    """A module whose `draw(catalog)` yields the section's figures."""
 
     def claim(
         self,
@@ -37,13 +37,14 @@ class Finding:
         scope: Scope,
         *,
         lead: bool = False,
+        caveat: bool = False,
         quantity: str = "estimate",
         replicates: Collection[str] | None = None,
     ) -> Callable[[Judge], Any]:
         """Turns a function into the pytest check `<id>.<part>`. Its docstring is the statement judged.
 
-        The finding's headline reports its `lead` claims: as a rule, one for each basis. It calls their
-        estimates by the name `quantity`.
+        The finding's headline reports its `lead` claims: as a rule, one for each basis. It adds a
+        `caveat` claim wherever that disagrees with them, and calls their estimates by the name `quantity`.
         """
 
         def declare(judge: Judge) -> Any:
@@ -52,7 +53,9 @@ class Finding:
 
             keys = tuple(self.replicates if replicates is None else replicates)
             statement = " ".join((inspect.getdoc(judge) or part).split("\n\n")[0].split())
-            claim = Claim(self, f"{self.id}.{part}", basis, statement, scope, judge, lead, quantity, keys)
+            claim = Claim(
+                self, f"{self.id}.{part}", basis, statement, scope, judge, lead, caveat, quantity, keys
+            )
             test.__name__, test.__doc__ = judge.__name__, judge.__doc__
             vars(test)["_judged"] = claim
             return test
@@ -69,6 +72,7 @@ class Claim:
     scope: Scope
     judge: Judge
     lead: bool
+    caveat: bool
     quantity: str
     replicates: tuple[str, ...]
 

@@ -32,6 +32,7 @@ class Row(BaseModel, frozen=True):
     """Precision and a digest of the tasks, by which the baseline tells like from unlike."""
     statement: str
     lead: bool
+    caveat: bool
     quantity: str
     position: int
     """Of the claim in its file."""
@@ -106,6 +107,7 @@ def make_row(claim: Claim, subject: str, judgement: Judgement, evidence: str = "
         protocol=protocol,
         statement=claim.statement,
         lead=claim.lead,
+        caveat=claim.caveat,
         quantity=claim.quantity,
         position=claim.judge.__code__.co_firstlineno,
         finding=claim.finding,

@@ -151,7 +151,3 @@ def each_ladder(catalog: Catalog) -> list[Group]:
 def all_models(catalog: Catalog) -> list[Group]:
     """One row across the models under the default protocol."""
     return [Group("all-models", tuple(model for model in catalog.models if model.key == model.stem))]
-
-
-def all_corpora(catalog: Catalog) -> list[Group]:
-    return [Group("all-corpora", tuple(corpus for corpus in catalog.corpora if corpus.key == corpus.stem))]

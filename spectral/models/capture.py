@@ -51,6 +51,10 @@ def input_device(model: Any) -> torch.device:
     )
 
 
+def precision_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
 def norm_kind(model: Any) -> str:
     names = {type(module).__name__ for module in decoder(model)[1][0].modules()}
     return next((kind for kind in ("RMSNorm", "LayerNorm") if any(kind in name for name in names)), "other")

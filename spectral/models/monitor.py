@@ -11,7 +11,7 @@ from spectral.engine.stream import BUFFER, WindowStream
 from spectral.engine.windows import WINDOW
 from spectral.errors import SpectralError
 from spectral.models import prompts
-from spectral.models.capture import capturing, causal_lm, decoder, input_device
+from spectral.models.capture import capturing, causal_lm, decoder, input_device, precision_name
 from spectral.models.fingerprint import fingerprint
 from spectral.models.following import Follower, Step
 
@@ -58,7 +58,7 @@ class Monitor:
         self._step: Step | None = None
         self._hooks: ExitStack | None = None
         if predictor is not None:
-            precision = str(self._model.dtype).removeprefix("torch.")
+            precision = precision_name(self._model.dtype)
             predictor.check(fingerprint(self._model), precision, window, self.layers)
 
     def __enter__(self) -> Self:

@@ -9,7 +9,7 @@ from spectral.engine.spans import fit_alpha
 from spectral.errors import SpectralError
 from spectral.evidence.measure import overflow
 from spectral.models import decoding
-from spectral.models.capture import causal_lm
+from spectral.models.capture import causal_lm, precision_name
 from spectral.regression.baseline import Profile
 from spectral.tasks.suites import builtin_suite
 
@@ -36,7 +36,7 @@ def take_profile(
             except SpectralError:
                 raise overflow(transcript) from None
     return Profile(
-        precision=str(transcript.states.dtype).removeprefix("torch."),
+        precision=precision_name(transcript.states.dtype),
         estimator=digest(ESTIMATOR),
         prompts=digest(texts),
         tokens=digest(sequences),

@@ -21,8 +21,9 @@ A **replication** is on a subject that the paper reports the finding on; an **ex
 Extensions test a finding's direction, and can neither confirm nor refute a number printed for another model.
 Brackets after one estimate are its 95% interval; after several subjects, the range of their estimates.
 The table and the lines count each finding's central claim, after Holm's correction across its subjects; the
-rows further down are uncorrected. G is *The Spectral Geometry of Thought* (arXiv 2604.15350), and D is
-*Spectral Depth Theory* (Mobley, 2026)."""
+rows further down are uncorrected. A † marks a verdict that another reading, named in its line, does not
+bear out. G is *The Spectral Geometry of Thought* (arXiv 2604.15350), and D is *Spectral Depth Theory*
+(Mobley, 2026)."""
 _BASES = {
     "paper": "Do the paper's own numbers say so?",
     "measured": "Under the paper's protocol",
@@ -44,11 +45,12 @@ def write_report(rows: Sequence[Row], catalog: EvidenceCatalog, folder: Path) ->
     )
     blocks.append(f"In all there are {len(rows)} rows: {counts(row.verdict for row in rows)}.")
     for finding, own in findings:
-        blocks += _section(finding, own, _figures(finding, own, catalog, folder))
+        blocks += _section(finding, own, _figures(finding, catalog, folder))
     blocks += ["## Evidence", _evidence(catalog)]
     stored = (
         json.dumps(
-            row.model_dump(mode="json", exclude={"finding", "position", "quantity"}), ensure_ascii=False
+            row.model_dump(mode="json", exclude={"finding", "position", "quantity", "caveat"}),
+            ensure_ascii=False,
         )
         for row in rows
     )
@@ -57,8 +59,8 @@ def write_report(rows: Sequence[Row], catalog: EvidenceCatalog, folder: Path) ->
     return folder / "claims.md"
 
 
-def _figures(finding: Finding, rows: list[Row], catalog: EvidenceCatalog, folder: Path) -> Iterator[str]:
-    for drawn in import_module(finding.figures).draw(catalog, rows) if finding.figures else ():
+def _figures(finding: Finding, catalog: EvidenceCatalog, folder: Path) -> Iterator[str]:
+    for drawn in import_module(finding.figures).draw(catalog) if finding.figures else ():
         save(drawn.figure, folder / "figures" / f"{drawn.name}.png")
         yield f"![{drawn.name}](figures/{drawn.name}.png)\n\n*{markdown(drawn.caption)}*"
 

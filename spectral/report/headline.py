@@ -37,21 +37,36 @@ def corrected(rows: Sequence[Row]) -> list[Row]:
     ]
 
 
-def _leading(rows: Sequence[Row], basis: str) -> list[list[Row]]:
-    """The corrected rows of each lead claim that has any evidence."""
-    lead = (row for row in rows if row.lead and row.basis == basis)
+def _leading(rows: Sequence[Row], basis: str, kind: str) -> list[Row]:
+    """The lead rows that have evidence, each claim corrected across its subjects of this kind."""
+    lead = (row for row in rows if row.lead and (row.basis, row.kind) == (basis, kind))
     claims = (corrected(list(own)) for _, own in groupby(lead, lambda row: row.claim))
-    return [judged for own in claims if (judged := [row for row in own if row.verdict != Verdict.UNMEASURED])]
+    return [row for row in chain(*claims) if row.verdict != Verdict.UNMEASURED]
 
 
-def _cell(claims: list[list[Row]], kind: str) -> str:
+def _verdicts(lead: Sequence[Row]) -> dict[str, Verdict]:
     """Each subject counts once, by its worst verdict."""
-    rows = sorted(chain(*claims), key=lambda row: WORST_FIRST.index(row.verdict), reverse=True)
-    verdicts = {row.subject: row.verdict for row in rows if row.kind == kind}
+    worst_last = sorted(lead, key=lambda row: WORST_FIRST.index(row.verdict), reverse=True)
+    return {row.subject: row.verdict for row in worst_last}
+
+
+def _dissenting(rows: Sequence[Row], basis: str, kind: str) -> list[Row]:
+    """The caveats that do not bear out a subject's supported or refuted verdict."""
+    verdicts = _verdicts(_leading(rows, basis, kind))
+    return [
+        row
+        for row in rows
+        if row.caveat and row.basis == basis and row.verdict != Verdict.UNMEASURED
+        if verdicts.get(row.subject) not in (None, Verdict.INCONCLUSIVE, row.verdict)
+    ]
+
+
+def _cell(rows: Sequence[Row], basis: str, kind: str) -> str:
+    verdicts, mark = _verdicts(_leading(rows, basis, kind)), " †" * bool(_dissenting(rows, basis, kind))
     if len(verdicts) == 1:
         ((subject, verdict),) = verdicts.items()
-        return f"{verdict} on {subject}"
-    return counts(verdicts.values()) or Verdict.UNMEASURED
+        return f"{verdict} on {subject}{mark}"
+    return counts(verdicts.values()) + mark or Verdict.UNMEASURED
 
 
 def verdict_table(rows: Sequence[Row], style: str, *, headlines_only: bool = False) -> str:
@@ -64,9 +79,9 @@ def verdict_table(rows: Sequence[Row], style: str, *, headlines_only: bool = Fal
             if not any(row.kind == kind and row.lead for row in own):
                 line += ["–", "–"]
                 continue
-            measured = _cell(_leading(own, "measured"), kind)
+            measured = _cell(own, "measured", kind)
             applies = has_controls and measured != Verdict.UNMEASURED
-            line += [measured, _cell(_leading(own, "controlled"), kind) if applies else "–"]
+            line += [measured, _cell(own, "controlled", kind) if applies else "–"]
         lines.append(line)
     return tabulate(lines, ("Finding", "Replications", "with controls", "Extensions", "with controls"), style)
 
@@ -88,11 +103,15 @@ def _listed(rows: Sequence[Row]) -> str:
 def sentence(finding: Finding, rows: Sequence[Row]) -> str:
     """What was printed, what was measured and on what, what survives the controls, and what is unmeasured."""
     parts = [f"Printed ({finding.section}): {finding.printed}."]
-    for basis, opening in (("measured", "Measured"), ("controlled", "With controls")):
-        for lead in _leading(rows, basis):
-            kinds = ((words, [row for row in lead if row.kind == kind]) for kind, words in _KINDS.items())
-            told = "; ".join(f"{words}, {_listed(own)}" for words, own in kinds if own)
-            parts.append(f"{opening}, “{lead[0].statement.rstrip('.')}”: {told}.")
+    for basis, measured in (("measured", "Measured"), ("controlled", "With controls")):
+        for opening, chosen in ((measured, _leading), ("But", _dissenting)):
+            found = sorted(
+                chain(*(chosen(rows, basis, kind) for kind in _KINDS)), key=lambda row: row.position
+            )
+            for statement, own in groupby(found, lambda row: row.statement):
+                kinds = groupby(own, lambda row: row.kind)
+                told = "; ".join(f"{_KINDS[kind]}, {_listed(list(alike))}" for kind, alike in kinds)
+                parts.append(f"{opening}, “{statement.rstrip('.')}”: {told}.")
     if len(parts) == 1:
         parts.append("No evidence is at hand.")
     named = [row for row in rows if row.lead and row.basis == "measured" and row.kind == "replication"]

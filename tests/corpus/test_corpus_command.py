@@ -94,7 +94,7 @@ def test_a_recorded_corpus_is_judged_and_drawn(path, tmp_path, monkeypatch):
     rows = [make_row(claim, each.key, claim.judge(each)) for claim in claims for each in claim.scope(catalog)]
     assert len({(row.finding.id, row.basis) for row in rows}) == 9
     assert all(row.estimate is not None for row in rows)
-    figures = [*decay.draw(catalog, rows), *depth.draw(catalog, rows)]
+    figures = [*decay.draw(catalog), *depth.draw(catalog)]
     for drawn in figures:
         save(drawn.figure, tmp_path / f"{drawn.name}.svg")
     assert len(list(tmp_path.glob("*.svg"))) == 5

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 def drawn(**runs):
     catalog = SimpleNamespace(models=[subject_of(key, problems=run) for key, run in runs.items()])
-    return {d.name: d.figure for d in draw(catalog, [])}
+    return {d.name: d.figure for d in draw(catalog)}
 
 
 def test_a_model_with_one_class_is_not_drawn():

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 def drawn(*models):
     catalog = SimpleNamespace(models=[*models, subject_of("qwen7b")])
-    return {d.name: d.figure for module in (cascade, punctuation) for d in module.draw(catalog, [])}
+    return {d.name: d.figure for module in (cascade, punctuation) for d in module.draw(catalog)}
 
 
 def model(key, count, layers, tokens):

@@ -17,7 +17,7 @@ KEYS = ("pythia160m", "pythia410m", "pythia1b", r"my-$\model$")
 
 def draw(finding, models):
     catalog = SimpleNamespace(models=models, pairs=[joined(models[-2:])])
-    return list(import_module(f"spectral.report.figures.{finding}").draw(catalog, []))
+    return list(import_module(f"spectral.report.figures.{finding}").draw(catalog))
 
 
 @pytest.mark.parametrize("finding", FIGURES)
@@ -38,7 +38,7 @@ def test_measured_and_printed_values_are_drawn_apart():
     catalog = SimpleNamespace(
         models=[model("smol135m", in_reasoning(0.2)), model("qwen7b", in_reasoning(-0.3))]
     )
-    panel = next(compression.draw(catalog, [])).figure.axes[0]
+    panel = next(compression.draw(catalog)).figure.axes[0]
     assert panel.containers[0].lines[0].get_xdata() == pytest.approx([0.2, -0.3])
     (printed,) = (line for line in panel.lines if line.get_color() == PRINTED)
     assert printed.get_xydata().tolist() == [[-0.464, 1]]

@@ -29,7 +29,7 @@ def test_sign(corpus):
     """It is positive."""
     values = corpus.run("spectrum")["values"]
     assert abs(values).max() < 100, "a crash"
-    return rules.direction(mean(values, "segments"), 1)
+    return rules.direction(mean(values[:3], "segments"), 1)
 '''
 UP, DOWN, UNCLEAR = [0.9, 1.0, 1.1], [-0.9, -1.0, -1.1], [-1.0, 0.0, 1.5]
 
@@ -134,9 +134,25 @@ def test_the_report_follows_the_verdicts_and_keeps_text_as_text(toy, pytester):
     assert first["interval"][0] < first["estimate"] < first["interval"][1]
 
 
+def test_a_caveat_shows_only_where_it_disagrees(toy, pytester):
+    caveat = """
+@finding.claim("late", "measured", both, caveat=True)
+def test_late(corpus):
+    'It stays positive.'
+    return rules.direction(mean(corpus.run("spectrum")["values"][3:], "segments"), 1)
+"""
+    pytester.makepyfile(test_toy=TOY + caveat)
+    result = toy("--claims-report=report", named=UP + UP, other=UP + DOWN)
+    result.stdout.fnmatch_lines(["toy * supported on named  * supported on other †*"])
+    text = (pytester.path / "report/claims.md").read_text(encoding="utf-8")
+    assert "But, “It stays positive”: as an extension, refuted on other" in text
+
+
 def test_the_headline_corrects_for_the_number_of_subjects(toy, pytester):
     barely = [0.62, 1.0, 1.38]  # One-sided p = 0.022.
+    toy(named=barely, other=barely).stdout.fnmatch_lines(["toy *supported on named*supported on other*"])
+    pytester.makepyfile(test_toy=TOY.replace('replicates=("named",)', "replicates=()"))
     result = toy(named=barely, other=barely)
     result.assert_outcomes(passed=2)
-    result.stdout.fnmatch_lines(["toy *inconclusive on named*inconclusive on other*"])
-    toy(named=barely, other=UP).stdout.fnmatch_lines(["toy *supported on named*supported on other*"])
+    result.stdout.fnmatch_lines(["toy *2 inconclusive*"])
+    toy(named=barely, other=UP).stdout.fnmatch_lines(["toy *2 supported*"])

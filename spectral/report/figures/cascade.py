@@ -1,13 +1,12 @@
 """The cascade's figures: one trajectory (G Figure 5), and correlation against distance (G Table 3)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from spectral.analysis.cascade import Exponential, Pairs, fit_exponential, layer_pairs
 from spectral.evidence.format import Run
-from spectral.harness.row import Row
 from spectral.harness.subjects import Catalog, with_evidence
 from spectral.printed import paper
 from spectral.report.figures.style import (
@@ -21,7 +20,7 @@ from spectral.report.figures.style import (
 from spectral.report.figures.trajectory import example
 
 
-def draw(catalog: Catalog, rows: Sequence[Row]) -> Iterator[Drawn]:
+def draw(catalog: Catalog) -> Iterator[Drawn]:
     runs = with_evidence(catalog.models, "dynamics")
     if not runs:
         return

@@ -1,6 +1,6 @@
 """The counterparts of the paper's Figures 1 and 11."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from matplotlib.colors import CenteredNorm
@@ -9,7 +9,6 @@ from spectral.analysis.compression import Span, delta, matched_delta
 from spectral.analysis.layer_groups import each_layer
 from spectral.analysis.task_types import contrast
 from spectral.evidence.format import Run
-from spectral.harness.row import Row
 from spectral.harness.subjects import Catalog, Subject, with_evidence
 from spectral.printed import paper
 from spectral.report.figures.intervals import forest, legend_above, tall_canvas
@@ -21,7 +20,7 @@ _PANELS: tuple[tuple[Span, str, str], ...] = (
 )
 
 
-def draw(catalog: Catalog, rows: Sequence[Row]) -> Iterator[Drawn]:
+def draw(catalog: Catalog) -> Iterator[Drawn]:
     if runs := with_evidence(catalog.models, "phase"):
         yield _across_models(runs)
         yield _across_layers(runs)

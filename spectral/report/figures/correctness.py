@@ -1,6 +1,6 @@
 """The counterparts of G's Figures 7 to 9, and α beside its baselines."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from operator import attrgetter
 from typing import Any
 
@@ -11,7 +11,6 @@ from spectral.analysis.correctness import by_layer, by_phase
 from spectral.analysis.estimate import Estimate
 from spectral.analysis.problems import PHASES, as_in_paper, before_answer
 from spectral.evidence.format import Run
-from spectral.harness.row import Row
 from spectral.harness.rules import SMALLEST_EFFECT
 from spectral.harness.subjects import Catalog, with_evidence
 from spectral.printed import paper
@@ -21,7 +20,7 @@ from spectral.report.figures.style import COLOURS, MEASURED, PRINTED, Drawn, can
 Runs = Mapping[str, Run]
 
 
-def draw(catalog: Catalog, rows: Sequence[Row]) -> Iterator[Drawn]:
+def draw(catalog: Catalog) -> Iterator[Drawn]:
     found = with_evidence(catalog.models, "problems")
     runs = {model.key: run for model, run in found.items() if not as_in_paper(run).obstacle}
     if runs:

@@ -1,6 +1,6 @@
 """Corpus spectra with both fits, and how far the choices that the paper leaves open move them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -10,7 +10,6 @@ from spectral.analysis import decay
 from spectral.corpus.fits import exponential, participation, power_law
 from spectral.corpus.protocol import CAPS, COVERAGES, KEPT, WINDOWS
 from spectral.evidence.format import Run
-from spectral.harness.row import Row
 from spectral.harness.subjects import Catalog, with_evidence
 from spectral.printed import paper
 from spectral.report.figures.style import COLOURS, MEASURED, PRINTED, Drawn, canvas, literal
@@ -72,7 +71,7 @@ def _choices_figure(runs: Mapping[str, Run]) -> Figure:
     return figure
 
 
-def draw(catalog: Catalog, rows: Sequence[Row]) -> Iterator[Drawn]:
+def draw(catalog: Catalog) -> Iterator[Drawn]:
     runs = {corpus.key: run for corpus, run in with_evidence(catalog.corpora, "spectrum").items()}
     if not runs:
         return

@@ -1,6 +1,6 @@
 """Perplexity against depth, and the predicted depth against the best one."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,7 +9,6 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from spectral.analysis import depth
 from spectral.evidence.format import Run
-from spectral.harness.row import Row
 from spectral.harness.subjects import Catalog, with_evidence
 from spectral.printed import paper
 from spectral.report.figures.intervals import legend_above
@@ -81,7 +80,7 @@ def _predicted_against_best(runs: Mapping[str, Run]) -> Figure:
     return figure
 
 
-def draw(catalog: Catalog, rows: Sequence[Row]) -> Iterator[Drawn]:
+def draw(catalog: Catalog) -> Iterator[Drawn]:
     swept, tuned = (
         {corpus.key: run for corpus, run in with_evidence(catalog.corpora, suite).items()}
         for suite in ("sweep", "tuning")

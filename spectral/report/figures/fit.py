@@ -1,16 +1,15 @@
 """Mean R² of the power-law fit, beside the paper's Table 6."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from spectral.analysis.fit import quality
-from spectral.harness.row import Row
 from spectral.harness.subjects import Catalog, with_evidence
 from spectral.printed import paper
 from spectral.report.figures.intervals import forest, legend_above, tall_canvas
 from spectral.report.figures.style import Drawn
 
 
-def draw(catalog: Catalog, rows: Sequence[Row]) -> Iterator[Drawn]:
+def draw(catalog: Catalog) -> Iterator[Drawn]:
     runs = with_evidence(catalog.models, "phase")
     if not runs:
         return

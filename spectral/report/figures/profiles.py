@@ -1,17 +1,16 @@
 """The counterpart of the paper's Figure 10."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from spectral.analysis.layer_groups import each_layer
 from spectral.analysis.task_types import level
-from spectral.harness.row import Row
 from spectral.harness.subjects import Catalog, with_evidence
 from spectral.printed import paper
 from spectral.report.figures.intervals import band, legend_above
 from spectral.report.figures.style import CONTROLLED, MEASURED, PRINTED, Drawn, canvas, literal
 
 
-def draw(catalog: Catalog, rows: Sequence[Row]) -> Iterator[Drawn]:
+def draw(catalog: Catalog) -> Iterator[Drawn]:
     runs = with_evidence(catalog.models, "phase")
     if not runs:
         return

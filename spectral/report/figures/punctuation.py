@@ -1,11 +1,10 @@
 """Punctuation's figures: |∇α| around step boundaries, and a factual trajectory (G Figure 6)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from spectral.analysis.punctuation import around_boundaries
-from spectral.harness.row import Row
 from spectral.harness.subjects import Catalog, with_evidence
 from spectral.report.figures.style import MEASURED, Drawn, literal, small_multiples
 from spectral.report.figures.trajectory import SHADE, example
@@ -13,7 +12,7 @@ from spectral.report.figures.trajectory import SHADE, example
 _LAGS = np.arange(-8, 17)
 
 
-def draw(catalog: Catalog, rows: Sequence[Row]) -> Iterator[Drawn]:
+def draw(catalog: Catalog) -> Iterator[Drawn]:
     runs = with_evidence(catalog.models, "dynamics")
     if not runs:
         return

@@ -7,7 +7,6 @@ from spectral.analysis.layer_groups import each_layer
 from spectral.analysis.reversal import matched_reversal, reversal
 from spectral.analysis.task_types import contrast, level
 from spectral.evidence.format import Run
-from spectral.harness.row import Row
 from spectral.harness.subjects import Catalog, Group, Unmeasured
 from spectral.printed import paper
 from spectral.report.figures.intervals import band, forest, legend_above, tall_canvas
@@ -17,7 +16,7 @@ _ROLES = {"base": COLOURS[0], "instruct": COLOURS[3]}
 Pairs = Mapping[Group, Sequence[Run]]
 
 
-def draw(catalog: Catalog, rows: Sequence[Row]) -> Iterator[Drawn]:
+def draw(catalog: Catalog) -> Iterator[Drawn]:
     if generated := _recorded(catalog, "phase"):
         yield _across_pairs(generated, _recorded(catalog, "texts"))
         yield _across_layers(generated)

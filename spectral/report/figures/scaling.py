@@ -1,13 +1,12 @@
 """The counterpart of the paper's Figure 4."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from spectral.analysis.scaling import Ladder, ladder, matched_ladder
-from spectral.harness.row import Row
 from spectral.harness.subjects import Catalog, Unmeasured, each_ladder
 from spectral.models.registry import MODELS
 from spectral.printed import paper
@@ -15,7 +14,7 @@ from spectral.report.figures.intervals import legend_above, with_errors
 from spectral.report.figures.style import CONTROLLED, MEASURED, PRINTED, Drawn, canvas
 
 
-def draw(catalog: Catalog, rows: Sequence[Row]) -> Iterator[Drawn]:
+def draw(catalog: Catalog) -> Iterator[Drawn]:
     families = []
     for family in each_ladder(catalog):
         with suppress(Unmeasured):
