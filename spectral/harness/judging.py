@@ -123,7 +123,8 @@ def _conclude(row: Row, change: str, *, known: bool) -> None:
     if row.verdict == Verdict.UNMEASURED:
         pytest.skip(observed)
     if row.verdict != Verdict.SUPPORTED:
-        pytest.xfail(observed)
+        # With a traceback, which nobody reads, pytest spends more time on xfails than we do on judging.
+        raise pytest.xfail.Exception(observed, pytrace=False)
 
 
 def _protocol(runs: list[Run]) -> str:
