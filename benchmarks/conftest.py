@@ -6,6 +6,7 @@ import time
 from importlib.metadata import version
 
 import pytest
+from threadpoolctl import threadpool_info
 
 from spectral.errors import SpectralError
 from spectral.evidence.timings import OURS
@@ -38,6 +39,7 @@ def _timed(contestant):
     torch = sys.modules.get("torch")
     wait = torch.cuda.synchronize if torch and torch.cuda.is_initialized() else lambda: None
     wait()
+    time.sleep(0.15)  # The last contestant's idle threads spin for a while, and would take a core.
     start = time.perf_counter()
     contestant()
     wait()
@@ -78,6 +80,13 @@ def pytest_benchmark_update_machine_info(machine_info):
         "processor": machine_info["cpu"].get("brand_raw", machine_info["machine"]),
         "cores": psutil.cpu_count(),
         "gpu": torch.cuda.get_device_name() if torch.cuda.is_available() else None,
+        "blas": sorted(
+            {
+                f"{lib['internal_api']} {lib.get('architecture', '')}".strip()
+                for lib in threadpool_info()
+                if lib["user_api"] == "blas"
+            }
+        ),
         "python": machine_info["python_version"],
         "torch": torch.__version__,
         "transformers": version("transformers"),

@@ -4,14 +4,17 @@ import copy
 import time
 import timeit
 from collections import defaultdict
+from contextlib import contextmanager
 from importlib.util import find_spec
 
 import alternatives
+import pytest
 import torch
 
 import spectral
 from spectral.evidence.timings import MONITOR, OURS, PAPERS_TOKENS, PLAIN, RECIPE, WHOLE
 from spectral.models.capture import capturing, decoder
+from spectral.models.following import Follower
 
 PROMPT_TOKENS = 24
 HIDDEN_STATES = "output_hidden_states and svdvals"
@@ -33,21 +36,27 @@ class Stopwatch:
         self.inside[name].append(time.perf_counter() - start)
 
 
-class TimedMonitor(spectral.Monitor):
-    """Counts the host's time in every hook. A GPU's own share shows in the whole run's time instead."""
+@contextmanager
+def hooks_timed():
+    """The host's time in each call to the monitor. A GPU's own share shows in the whole run's time."""
+    calls = []
 
-    seconds, calls = 0.0, 0
-
-    def _timed(name):
-        def hook(self, *args):
+    def timed(method):
+        def call(*args):
             start = time.perf_counter()
-            getattr(spectral.Monitor, name)(self, *args)
-            self.seconds += time.perf_counter() - start
-            self.calls += 1
+            result = method(*args)
+            calls.append(time.perf_counter() - start)
+            return result
 
-        return hook
+        return call
 
-    _before, _receive, _after = map(_timed, ("_before", "_receive", "_after"))
+    hooks = [(spectral.Monitor, name) for name in ("_before", "_receive", "_after")] + [
+        (Follower, "_overhear")
+    ]
+    with pytest.MonkeyPatch.context() as patch:
+        for owner, name in hooks:
+            patch.setattr(owner, name, timed(getattr(owner, name)))
+        yield calls
 
 
 def hook_seconds():
@@ -69,10 +78,10 @@ def race_monitors(race, model, name, *, batch, tokens, rounds, tokenizer=None, r
         return model.generate(**inputs, **options, **more)
 
     def ours():
-        with TimedMonitor(model, **watching) as monitor:
+        with hooks_timed() as calls, spectral.Monitor(model, **watching) as monitor:
             generate()
         clock.time(OURS, lambda: monitor.alpha)
-        clock.inside[OURS][-1] += monitor.seconds + monitor.calls * dispatch
+        clock.inside[OURS][-1] += sum(calls) + len(calls) * dispatch
 
     def hidden_states():
         steps = generate(output_hidden_states=True, return_dict_in_generate=True).hidden_states

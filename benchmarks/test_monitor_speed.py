@@ -16,7 +16,7 @@ def loaded(folder, device):
 
 @pytest.mark.parametrize(
     ("key", "batch", "tokens", "rounds"),
-    [("smol135m", 1, 96, 3), ("smol135m", 16, 48, 3), ("pythia1b", 1, 32, 3), ("pythia1b", 16, 24, 2)],
+    [("smol135m", 1, 128, 3), ("smol135m", 16, 48, 2), ("pythia1b", 1, 32, 3), ("pythia1b", 16, 16, 2)],
 )
 def test_all_layers(race, device, downloaded, key, batch, tokens, rounds):
     model, tokenizer = loaded(downloaded(key).folder, device)
@@ -30,4 +30,4 @@ def test_all_layers(race, device, downloaded, key, batch, tokens, rounds):
 )
 def test_other_settings(race, device, downloaded, watching):
     model, _ = loaded(downloaded("smol135m").folder, device)
-    race_monitors(race, model, "smol135m", batch=1, tokens=96, rounds=3, rivals=False, **watching)
+    race_monitors(race, model, "smol135m", batch=1, tokens=128, rounds=2, rivals=False, **watching)

@@ -23,7 +23,7 @@ Array = Any
 Result = TypeVar("Result")
 
 _HOST_DEVICES = ("cpu", "mps")  # MPS has no float64.
-_WORTH_THREADS = 3e6
+_WORTH_THREADS = 4e7
 """Operations below which starting threads costs more than it saves."""
 _blas_setting = Lock()
 

@@ -25,10 +25,12 @@ class Machine(BaseModel, frozen=True):
     torch: str
     transformers: str
     numpy: str
+    blas: tuple[str, ...]
 
     def __str__(self) -> str:
         hardware = self.gpu or f"{self.cores} cores of {self.processor}"
-        return f"{hardware}; torch {self.torch}, transformers {self.transformers}, NumPy {self.numpy}"
+        numpy = f"NumPy {self.numpy} on {' and '.join(self.blas)}"
+        return f"{hardware}; torch {self.torch}, transformers {self.transformers}, {numpy}"
 
 
 class Race(BaseModel, frozen=True):

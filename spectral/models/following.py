@@ -90,12 +90,16 @@ class Follower:
 
         class Overheard(type(criteria)):  # type: ignore[misc]
             def __call__(inner, *args: Any, **kwargs: Any) -> Tensor:
-                done = super().__call__(*args, **kwargs)
-                self._decoding = True
-                self._alive = ~done[:, None] if self._alive is None else self._alive & ~done[:, None]
-                return done
+                return self._overhear(super().__call__(*args, **kwargs))
 
         return Overheard(criteria)
+
+    def _overhear(self, done: Tensor) -> Tensor:
+        self._decoding = True
+        # A sequence alone is never fed after its end, except where a GPU's stop is noticed a step late.
+        if len(done) > 1 or not done.is_cpu:
+            self._alive = ~done[:, None] if self._alive is None else self._alive & ~done[:, None]
+        return done
 
     def step(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Step:
         """From the arguments of the module that runs the blocks."""

@@ -111,7 +111,7 @@ class Monitor:
         if step is None:  # A block run by itself, as gradient checkpointing does.
             return
         if step.new > BUFFER:
-            self._stream.push_layer(place, states.detach().to(self._device), step.valid)
+            self._stream.push_layer(place, states.to(self._device), step.valid)
         else:
             self._outputs.append(states)
 
@@ -120,7 +120,7 @@ class Monitor:
         if step is not None and outputs:
             if outputs[0].shape[1] != step.new or {self._device} != {outputs[0].device, outputs[-1].device}:
                 outputs = [states[:, -step.new :].to(self._device) for states in outputs]
-            self._stream.push(torch.stack(outputs, 1).detach(), step.valid)
+            self._stream.push(outputs, step.valid)
         self._follower.finished(output)
         if self._on_step is not None:
             self._on_step(self)

@@ -13,6 +13,11 @@ from spectral.engine.stream import BUFFER, WindowStream
 rngs = st.integers(0, 2**32).map(np.random.default_rng)
 
 
+@pytest.fixture(autouse=True)
+def smallest_buffer(monkeypatch):
+    monkeypatch.setattr("spectral.engine.stream._SPARE_BYTES", 0)
+
+
 def lifelike(rng, *shape):
     """A large common mean, a far larger first token, and a stretch that stands still."""
     states = rng.normal(size=shape) + 300 * rng.normal(size=shape[-1])
@@ -47,7 +52,7 @@ def test_streamed_equals_offline_for_any_padding_and_chunking(device, rng, windo
             for layer in range(2):
                 stream.push_layer(layer, part[:, layer], mask)
         else:
-            stream.push(part, None if mask.all() else mask)
+            stream.push(part.unbind(1), None if mask.all() else mask)
         if rng.random() < 0.3:
             stream.read()
     alpha, tokens = stream.read()
@@ -65,8 +70,8 @@ def test_nothing_drifts_in_ten_thousand_tokens(device):
     )
     stream = WindowStream(1, 10)
     for token in states.split(1, 2):
-        stream.push(token)
-        assert len(stream._waiting) < BUFFER
+        stream.push(token.unbind(1))
+    assert len(stream._states) == 9 + BUFFER
     alpha = stream.read()[0][0, 0].cpu()
     np.testing.assert_allclose(alpha[9:], spectral.window_alpha(states)[0, 0].cpu(), rtol=0, atol=1e-9)
     np.testing.assert_allclose(alpha[-20:], reference_track(states[0, 0, -29:], 10), rtol=0, atol=1e-9)
@@ -74,7 +79,8 @@ def test_nothing_drifts_in_ten_thousand_tokens(device):
 
 def test_a_stream_reports_non_finite_states_only_when_it_is_read(device):
     stream = WindowStream(1, 4)
-    stream.push(torch.full((1, 1, BUFFER, 8), torch.inf, device=device))
+    for _ in range(2):
+        stream.push([torch.full((1, BUFFER, 8), torch.inf, device=device)])
     for _ in range(2):
         with pytest.raises(ValueError, match="NaN or infinite"):
             stream.read()
@@ -85,8 +91,8 @@ def test_a_stream_on_an_accelerator_reads_no_value_before_it_is_read():
     stream, valid = WindowStream(2, 10), torch.ones(3, 60, dtype=torch.bool, device="meta")
     for layer in range(2):
         stream.push_layer(layer, torch.empty(3, 60, 16, device="meta"), valid)
-    for _ in range(2 * BUFFER):
-        stream.push(torch.empty(3, 2, 1, 16, device="meta"), valid[:, :1])
+    for _ in range(2 * BUFFER + 1):
+        stream.push([torch.empty(3, 1, 16, device="meta")] * 2, valid[:, :1])
     assert len(stream._unsolved) == 3
 
 

@@ -129,6 +129,14 @@ def test_a_callback_sees_each_step_of_the_chosen_layers():
     same(torch.stack(seen, 1), offline(model, sequences, inputs["attention_mask"], ends=[])[0, [2, 0], 11:])
 
 
+def test_a_generation_in_inference_mode_is_read_outside_it():
+    model, inputs = tiny_model(), left_padded(12, 5)
+    with torch.inference_mode(), spectral.Monitor(model) as monitor:
+        sequences = model.generate(**inputs, max_new_tokens=60, eos_token_id=[END])
+    assert not monitor.alpha.is_inference()
+    same(monitor.alpha, offline(model, sequences, inputs["attention_mask"], ends=[END]))
+
+
 def test_each_generation_starts_afresh():
     model, inputs = tiny_model(), left_padded(12)
     with spectral.Monitor(model) as monitor:
