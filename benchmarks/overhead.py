@@ -1,19 +1,22 @@
 """Timing a generation with and without a way of getting α for every token."""
 
 import copy
+import inspect
 import time
 import timeit
 from collections import defaultdict
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 
 import alternatives
 import pytest
 import torch
+from transformers import DynamicCache
 
 import spectral
 from spectral.evidence.timings import MONITOR, OURS, PAPERS_TOKENS, PLAIN, RECIPE, WHOLE
-from spectral.models.capture import capturing, decoder
+from spectral.models.capture import CACHE_NAMES, capturing, decoder
 from spectral.models.following import Follower
 
 PROMPT_TOKENS = 24
@@ -123,11 +126,32 @@ def race_monitors(race, model, name, *, batch, tokens, rounds, tokenizer=None, r
     )
 
 
+def twin_of(model):
+    """Modules of its own around the same weights."""
+    return copy.deepcopy(model, {id(weight): weight for weight in model.parameters()})
+
+
+@torch.no_grad()
+def step_by_step(model, *, batch, tokens):
+    """The seconds of two decode loops that take turns at every step. One is monitored, then read."""
+    clock, models = Stopwatch(model.device), {PLAIN: twin_of(model), OURS: twin_of(model)}
+    ids = torch.randint(
+        100, 1000, (batch, PROMPT_TOKENS + tokens), generator=torch.Generator().manual_seed(0)
+    )
+    caches = {name: DynamicCache(config=model.config) for name in models}
+    keyword = next(name for name in CACHE_NAMES if name in inspect.signature(model.forward).parameters)
+    with spectral.Monitor(models[OURS]) as monitor:
+        for step, new in enumerate(ids.to(model.device).split([PROMPT_TOKENS] + [1] * tokens, 1)):
+            for name in list(models)[:: 1 if step % 2 else -1]:
+                clock.time(name, partial(models[name], new, logits_to_keep=1, **{keyword: caches[name]}))
+    clock.time(OURS, lambda: monitor.alpha)
+    return {name: sum(times) for name, times in clock.inside.items()}
+
+
 def with_nnsight(model, tokenizer, arguments, clock):
     import nnsight
 
-    # It replaces every module's `forward`, so it gets modules of its own around the same weights.
-    twin = copy.deepcopy(model, {id(weight): weight for weight in model.parameters()})
+    twin = twin_of(model)  # It replaces every module's `forward`.
     wrapped = nnsight.TransformersModel(twin, task="text-generation", tokenizer=tokenizer)
     first = next(name for name, module in twin.named_modules() if module is decoder(twin)[1][0])
     blocks = list(wrapped.get(first.removesuffix(".0")))

@@ -7,7 +7,7 @@ vectors finds up to b copies, so the block is widened whenever it finds that man
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg, sparse
+from scipy import sparse
 
 Floats = NDArray[np.float64]
 
@@ -28,7 +28,7 @@ def top_singular(matrix: sparse.csr_array, k: int) -> tuple[Floats, Floats]:
             break
         width *= 4
     else:
-        squares, vectors = linalg.eigh((matrix.T @ matrix).toarray(), driver="evd")
+        squares, vectors = np.linalg.eigh((matrix.T @ matrix).toarray())
         found = squares[::-1][:k], vectors.T[::-1][:k]
     return np.sqrt(found[0].clip(0)), found[1]
 
@@ -59,7 +59,8 @@ def _block_lanczos(matrix: sparse.csr_array, k: int, width: int) -> tuple[Floats
             block -= overlap @ basis[start:size]
             projected[size - width : size, start:size] += overlap
         if size >= check:
-            squares, vectors = linalg.eigh(projected[:size, :size], driver="evd")
+            # NumPy's, since SciPy brings a second BLAS whose threads would compete with the first's.
+            squares, vectors = np.linalg.eigh(projected[:size, :size])
             squares, vectors = squares[::-1][:k], vectors.T[::-1][:k]
             residuals = np.linalg.norm(vectors[:, -width:] @ block, axis=1)
             if np.all(residuals <= _RESIDUAL * squares + _ROUND_OFF * squares[0]):

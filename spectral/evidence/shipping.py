@@ -14,8 +14,8 @@ from spectral.evidence.witness import verify
 from spectral.files import write_text
 from spectral.models.registry import MODELS
 
-_FRACTION = 2.0**14
-"""Fits are rounded to a multiple of its inverse, 6e-5, which leaves zero bits to compress."""
+_FRACTION = 2.0**12
+"""Fits are rounded to a multiple of its inverse, 2.4e-4, which leaves zero bits to compress."""
 
 
 def ship(run: Run, root: Path) -> Path:

@@ -42,6 +42,8 @@ class Race(BaseModel, frozen=True):
     share: dict[str, float] = {}
     """For a contestant that did only part of the work, how much."""
     peak_mib: dict[str, int] = {}
+    alternating: bool = False
+    """Whether this is a monitored and a plain decode loop, taking turns at every step."""
     limit: str = ""
     """For a limit of the machine, its unit; `amount` is then how much of that was done."""
     amount: float = 0.0

@@ -33,9 +33,11 @@ _BASES = {
 
 def write_report(rows: Sequence[Row], catalog: EvidenceCatalog, folder: Path) -> Path:
     findings = by_finding(rows)
+    subjects = dict.fromkeys(run.manifest.subject for run in catalog.everything())
     blocks = [
         "# Which findings hold, and on what",
         verdict_table(rows, "github", headlines_only=True),
+        f"Measured on: {markdown(', '.join(subjects)) or 'nothing'} ([evidence](#evidence)).",
         _READING,
     ]
     blocks.append(

@@ -12,6 +12,7 @@ from spectral.harness.row import Row, figure
 from spectral.harness.rules import WORST_FIRST, Verdict
 
 _KINDS = {"replication": "as a replication", "extension": "as an extension"}
+_MOST_NAMED = 4
 
 
 def by_finding(rows: Sequence[Row]) -> list[tuple[Finding, list[Row]]]:
@@ -90,7 +91,10 @@ def _listed(rows: Sequence[Row]) -> str:
     """The subjects under each verdict, with the estimate or the estimates' range."""
     parts = []
     for verdict in Verdict:
-        if names := [row.subject for row in rows if row.verdict == verdict]:
+        names = [row.subject for row in rows if row.verdict == verdict]
+        if len(names) == len(rows) > _MOST_NAMED:
+            parts.append(f"{verdict} on all {len(names)} measured")
+        elif names:
             parts.append(f"{verdict} on {', '.join(names[:-1])}{' and ' * (len(names) > 1)}{names[-1]}")
     estimates = [row.estimate for row in rows if row.estimate is not None and not row.part]
     if len(rows) == 1 and rows[0].shown:
@@ -118,10 +122,8 @@ def sentence(finding: Finding, rows: Sequence[Row]) -> str:
     subjects = dict.fromkeys(row.subject for row in named)
     judged = {row.subject for row in named if row.verdict != Verdict.UNMEASURED}
     if missing := [subject for subject in subjects if subject not in judged]:
-        if len(missing) <= 2:
-            parts.append(f"Unmeasured: the paper's {' and '.join(missing)}.")
-        else:
-            parts.append(
-                f"Unmeasured: {len(missing)} of the {len(subjects)} subjects that it was printed for."
-            )
+        share = f"{len(missing)} of the" if judged else "all"
+        counted = f"{share} {len(subjects)} subjects that it was printed for"
+        listed = f"the paper's {' and '.join(missing)}"
+        parts.append(f"Unmeasured: {listed if len(missing) <= 2 else counted}.")
     return " ".join(parts)

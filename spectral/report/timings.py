@@ -28,14 +28,17 @@ _PERFORMANCE = """\
 Each baseline is timed in the same run as our code, in turn with it. Figures are medians, with the least and
 the greatest round in brackets; a ratio is the baseline's median over ours. Stock calls and peers work in
 float32, and ours in float64. The monitor is in [overhead.md](overhead.md)."""
+_ALTERNATING = """\
+Whole runs are too far apart in time to show one percent. Here a monitored and a plain decode loop take turns
+at every step, so that they share the machine's noise. All of each loop's time counts, and the final read:"""
 _NO_GPU = (
     "## GPU\n\nUnmeasured: these benchmarks have not run on a GPU. `make gpu` runs them and fills this in."
 )
 
 
 def write_timings(races: Sequence[Race], folder: Path) -> list[Path]:
-    monitors = [race for race in races if isinstance(race, MonitorRace)]
-    others = [race for race in races if not isinstance(race, MonitorRace)]
+    monitors = [race for race in races if isinstance(race, MonitorRace) or race.alternating]
+    others = [race for race in races if race not in monitors]
     pages = {
         folder / "overhead.md": _page(_OVERHEAD, monitors, _overhead),
         folder / "performance.md": _page(_PERFORMANCE, others, _performance),
@@ -73,7 +76,13 @@ def _time(seconds: float) -> str:
     )
 
 
-def _overhead(races: Sequence[MonitorRace]) -> Iterator[str]:
+def _changes(race: Race, name: str) -> str:
+    changes = [t / p - 1 for t, p in zip(race.seconds[name], race.seconds[PLAIN], strict=True)]
+    return _spread(changes, "{:+.1%}".format)
+
+
+def _overhead(recorded: Sequence[Race]) -> Iterator[str]:
+    races = [race for race in recorded if isinstance(race, MonitorRace)]
     yield table(
         {
             "Model": race.model,
@@ -84,15 +93,22 @@ def _overhead(races: Sequence[MonitorRace]) -> Iterator[str]:
             "Method": name + ", read after every token" * race.live,
             "Time on α, a step": _time(median(race.inside[name]) / race.tokens),
             "Share": _spread(race.shares(name), "{:.2%}".format),
-            "Whole run": _spread(
-                [t / p - 1 for t, p in zip(race.seconds[name], race.seconds[PLAIN], strict=True)],
-                "{:+.1%}".format,
-            ),
+            "Whole run": _changes(race, name),
             "Unmonitored, a step": _time(median(race.seconds[PLAIN]) / race.tokens),
         }
         for race in races
         for name in sorted(race.inside, key=lambda name: name != OURS)
     )
+    if alternating := [race for race in recorded if race.alternating]:
+        yield _ALTERNATING
+        yield table(
+            {
+                "All layers watched": race.work,
+                "Rounds": len(race.seconds[OURS]),
+                "Change in time": _changes(race, OURS),
+            }
+            for race in alternating
+        )
     if wholes := [race for race in races if WHOLE in race.seconds]:
         yield f"The paper's own figure is for one SVD a layer, on an inference of {PAPERS_TOKENS} tokens:"
         yield table(
