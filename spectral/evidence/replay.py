@@ -13,6 +13,8 @@ from spectral.models.decoding import read
 
 TOLERANCE = {"float32": 1e-3, "float16": 0.15, "bfloat16": 0.5}
 """In 16 bits, decoding a token at a time and reading in one pass round differently."""
+LOOPING = 0.02
+"""The least tolerance for a span that loops, whose smallest singular values can be the model's round-off."""
 
 
 def replay(run: Run, network: Any, rows: Sequence[int] | None = None) -> float:
@@ -23,7 +25,7 @@ def replay(run: Run, network: Any, rows: Sequence[int] | None = None) -> float:
         (run["tokens"][row, : splits[row]].tolist(), run["tokens"][row, splits[row] : ends[row]].tolist())
         for row in rows
     ]
-    tolerance, largest = TOLERANCE[run.manifest.protocol["precision"]], 0.0
+    usual, largest = TOLERANCE[run.manifest.protocol["precision"]], 0.0
     for row, transcript in zip(rows, read(network, pairs), strict=True):
         named = paper_spans(int(splits[row]), int(ends[row]))
         for name, fit in zip(named, fit_spans(transcript.states, list(named.values())), strict=True):
@@ -31,6 +33,8 @@ def replay(run: Run, network: Any, rows: Sequence[int] | None = None) -> float:
             gaps = np.where(
                 np.isnan(today) & np.isnan(stored), 0.0, np.nan_to_num(abs(today - stored), nan=np.inf)
             )
+            loops = named[name][1] > splits[row] + run["unlooped_length"][row]
+            tolerance = max(usual, LOOPING) if loops else usual
             if gaps.max() > tolerance:
                 layer = int(gaps.argmax())
                 raise SpectralError(

@@ -1,5 +1,6 @@
 """Where a model comes from: a registry key, a hub id or a folder. Nothing here imports torch."""
 
+import json
 import re
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -52,11 +53,20 @@ class Source:
         return digest({path.name: file_digest(path) for path in paths})
 
     def fetch_weights(self) -> Path:
-        if not self.is_folder:
+        # Some releases of the hub's client go online even for a revision that is wholly in the cache.
+        if not self.is_folder and not all((self.folder / name).is_file() for name in self._shards()):
             self._download(_WEIGHTS, self.weights)
         if not any(self.folder.glob(_WEIGHTS[0])):
             raise SpectralError(f"{self.name} has no safetensors weights, and pickled ones are not read.")
         return self.folder
+
+    def _shards(self) -> set[str]:
+        index = self.folder / "model.safetensors.index.json"
+        return (
+            set(json.loads(index.read_bytes())["weight_map"].values())
+            if index.is_file()
+            else {"model.safetensors"}
+        )
 
     def _download(self, patterns: tuple[str, ...], revision: str | None) -> Path:
         from huggingface_hub import snapshot_download

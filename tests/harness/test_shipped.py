@@ -38,10 +38,8 @@ def test_two_workers_give_the_committed_report(tmp_path):
     ]
     assert figures[0] == figures[1], STALE
     for ours, committed in zip(rows_in(tmp_path), rows_in(ROOT / "reports"), strict=True):
-        assert (ours["verdict"], ours["estimate"]) == (
-            committed["verdict"],
-            pytest.approx(committed["estimate"], 1e-4),
-        ), STALE
+        assert ours["verdict"] == committed["verdict"], STALE
+        assert (ours["estimate"] or 0) == pytest.approx(committed["estimate"] or 0, rel=1e-4, abs=1e-9), STALE
     baseline = json.loads(text(ROOT / "fixtures/baseline.json"))["entries"]
     judged = [row for row in rows_in(tmp_path) if row["verdict"] != "unmeasured"]
     keys = [{(row["claim"], row["subject"], row["basis"]) for row in rows} for rows in (baseline, judged)]
@@ -67,7 +65,7 @@ def test_evidence_stays_small():
 
 def test_breaking_the_engine_turns_the_claims_red_and_judging_loads_no_model_code(tmp_path):
     (tmp_path / "sabotage.py").write_text(
-        "import sys\nimport spectral.engine.fit\nspectral.engine.fit.FEWEST = 12\n"
+        "import sys\nimport spectral.engine.fit\nspectral.engine.fit.fit_spectrum.__defaults__ = (0.5,)\n"
         "def pytest_unconfigure():\n    print('loaded:', {'torch', 'transformers'} & set(sys.modules))\n"
     )
     result = run_claims("-p", "sabotage", "-k", "smol135m", cwd=tmp_path)
@@ -115,8 +113,8 @@ def test_shipped_transcripts_replay(key):
     except SpectralError as error:
         pytest.skip(str(error))
     assert replay(stored, network, range(0, 105, 15)) < 1e-3
-    moved = {**stored.arrays, "alpha.response": stored["alpha.response"] + 2e-3}
-    with pytest.raises(SpectralError, match="response span"):
+    moved = {**stored.arrays, "alpha.prompt": stored["alpha.prompt"] + 2e-3}
+    with pytest.raises(SpectralError, match="prompt span"):
         replay(Run(stored.manifest, moved), network, [70])
 
 
