@@ -1,11 +1,10 @@
 """The `race` fixture: our code and its baselines, timed in turn so that they share the machine's moods."""
 
-import statistics
-import sys
 import time
 from importlib.metadata import version
 
 import pytest
+from clock import seconds_of
 from threadpoolctl import threadpool_info
 
 from spectral.errors import SpectralError
@@ -36,19 +35,13 @@ def downloaded():
 
 
 def _timed(contestant):
-    torch = sys.modules.get("torch")
-    wait = torch.cuda.synchronize if torch and torch.cuda.is_initialized() else lambda: None
-    wait()
     time.sleep(0.15)  # The last contestant's idle threads spin for a while, and would take a core.
-    start = time.perf_counter()
-    contestant()
-    wait()
-    return time.perf_counter() - start
+    return seconds_of(contestant)
 
 
 @pytest.fixture
 def race(benchmark):
-    """`race(work, ours, {name: baseline})` stores every contestant's times, and returns their medians.
+    """`race(work, ours, {name: baseline})` stores every contestant's times.
 
     Nothing is asserted about time. `facts` go into the JSON beside the times.
     """
@@ -66,7 +59,6 @@ def race(benchmark):
 
         benchmark.pedantic(lambda: seconds[OURS].append(_timed(ours)), setup=run_baselines, rounds=rounds)
         benchmark.extra_info.update(work=work, seconds=seconds, **facts)
-        return {name: statistics.median(times) for name, times in seconds.items()}
 
     return run
 

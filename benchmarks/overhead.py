@@ -1,7 +1,6 @@
 """Timing a generation with and without a way of getting α for every token."""
 
 import copy
-import inspect
 import time
 import timeit
 from collections import defaultdict
@@ -12,11 +11,12 @@ from importlib.util import find_spec
 import alternatives
 import pytest
 import torch
+from clock import seconds_of
 from transformers import DynamicCache
 
 import spectral
 from spectral.evidence.timings import MONITOR, OURS, PAPERS_TOKENS, PLAIN, RECIPE, WHOLE
-from spectral.models.capture import CACHE_NAMES, capturing, decoder
+from spectral.models.capture import cache_keyword, capturing, decoder
 from spectral.models.following import Follower
 
 PROMPT_TOKENS = 24
@@ -27,16 +27,11 @@ NNSIGHT = "nnsight's cache and svdvals"
 class Stopwatch:
     """The seconds that each contestant spends on α, round by round."""
 
-    def __init__(self, device):
+    def __init__(self):
         self.inside = defaultdict(list)
-        self._wait = torch.cuda.synchronize if device.type == "cuda" else lambda: None
 
     def time(self, name, work):
-        self._wait()
-        start = time.perf_counter()
-        work()
-        self._wait()
-        self.inside[name].append(time.perf_counter() - start)
+        self.inside[name].append(seconds_of(work))
 
 
 @contextmanager
@@ -74,7 +69,7 @@ def race_monitors(race, model, name, *, batch, tokens, rounds, tokenizer=None, r
     ids = torch.randint(100, 1000, (batch, PROMPT_TOKENS), generator=torch.Generator().manual_seed(0))
     inputs = {"input_ids": ids.to(model.device), "attention_mask": torch.ones_like(ids, device=model.device)}
     options = {"min_new_tokens": tokens, "max_new_tokens": tokens, "do_sample": True, "pad_token_id": 0}
-    clock, dispatch, blocks = Stopwatch(model.device), hook_seconds(), decoder(model)[1]
+    clock, dispatch, blocks = Stopwatch(), hook_seconds(), decoder(model)[1]
 
     def generate(**more):
         torch.manual_seed(0)
@@ -134,12 +129,12 @@ def twin_of(model):
 @torch.no_grad()
 def step_by_step(model, *, batch, tokens):
     """The seconds of two decode loops that take turns at every step. One is monitored, then read."""
-    clock, models = Stopwatch(model.device), {PLAIN: twin_of(model), OURS: twin_of(model)}
+    clock, models = Stopwatch(), {PLAIN: twin_of(model), OURS: twin_of(model)}
     ids = torch.randint(
         100, 1000, (batch, PROMPT_TOKENS + tokens), generator=torch.Generator().manual_seed(0)
     )
     caches = {name: DynamicCache(config=model.config) for name in models}
-    keyword = next(name for name in CACHE_NAMES if name in inspect.signature(model.forward).parameters)
+    keyword = cache_keyword(model)
     with spectral.Monitor(models[OURS]) as monitor:
         for step, new in enumerate(ids.to(model.device).split([PROMPT_TOKENS] + [1] * tokens, 1)):
             for name in list(models)[:: 1 if step % 2 else -1]:

@@ -3,6 +3,7 @@
 `hidden_states` will not do: its first entry is the embedding, and its last is after the final norm.
 """
 
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -49,6 +50,11 @@ def input_device(model: Any) -> torch.device:
         if embedding.weight.is_meta
         else embedding.weight.device
     )
+
+
+def cache_keyword(model: Any) -> str:
+    accepted = inspect.signature(model.forward).parameters
+    return next((name for name in CACHE_NAMES if name in accepted), CACHE_NAMES[0])
 
 
 def precision_name(dtype: torch.dtype) -> str:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from spectral.models.attention import quick_attention
 from spectral.models.cache import RowCache, attends_only
-from spectral.models.capture import CACHE_NAMES, capturing, causal_lm, decoder, input_device
+from spectral.models.capture import cache_keyword, capturing, causal_lm, decoder, input_device
 
 Tokens = Sequence[int]
 Fed = Callable[[Sequence[Tokens]], None]
@@ -42,7 +42,7 @@ class _Feeder:
         self.device = input_device(self.model)
         self.blocks = decoder(self.model)[1]
         self._accepted = inspect.signature(self.model.forward).parameters
-        self._cache_name = next((name for name in CACHE_NAMES if name in self._accepted), CACHE_NAMES[0])
+        self._cache_name = cache_keyword(self.model)
         # Padding is only sound where position ids can undo it and no recurrent state has read it.
         self.batches = "position_ids" in self._accepted and attends_only(self.model.config)
         self.quick = False
