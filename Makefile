@@ -15,6 +15,7 @@ lint: $(INSTALLED)
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
+	$(PYTHON) -c "from importlinter.cli import lint_imports_command as lint; lint()" --no-cache --no-logo
 
 report: $(INSTALLED)
 	$(PYTEST) claims -q --claims-shipped-only --claims-report=reports

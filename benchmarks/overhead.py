@@ -16,8 +16,8 @@ from transformers import DynamicCache
 
 import spectral
 from spectral.evidence.timings import MONITOR, OURS, PAPERS_TOKENS, PLAIN, RECIPE, WHOLE
+from spectral.live.following import Follower
 from spectral.models.capture import cache_keyword, capturing, decoder
-from spectral.models.following import Follower
 
 PROMPT_TOKENS = 24
 HIDDEN_STATES = "output_hidden_states and svdvals"

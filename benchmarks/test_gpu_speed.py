@@ -11,11 +11,11 @@ from overhead import race_monitors
 from tiny import tiny_tokenizer
 from transformers import AutoModelForCausalLM, Qwen2Config
 
-from spectral.evidence.recording import model_plan
 from spectral.evidence.store import record
 from spectral.models.loading import Model, release_memory
+from spectral.models.settings import Settings
 from spectral.models.source import locate
-from spectral.settings import Settings
+from spectral.recording.plan import model_plan
 
 CUDA = torch.cuda.is_available()
 pytestmark = pytest.mark.skipif(not (CUDA or os.environ.get("REHEARSE")), reason="there is no CUDA device")

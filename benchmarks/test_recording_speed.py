@@ -10,13 +10,13 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from spectral.evidence.recording import model_plan
 from spectral.evidence.spans import paper_spans
 from spectral.evidence.store import record
 from spectral.evidence.timings import RECIPE
 from spectral.models.loading import Model
 from spectral.models.prompts import encode
-from spectral.settings import Settings
+from spectral.models.settings import Settings
+from spectral.recording.plan import model_plan
 
 STOCK = "batched generate and svdvals"
 

@@ -6,9 +6,9 @@ from itertools import combinations
 import numpy as np
 from scipy.special import stdtr
 
-from spectral.analysis import cascade
-from spectral.analysis.cascade import layer_pairs
-from spectral.analysis.generations import before_loops
+from spectral.findings.dynamics import cascade
+from spectral.findings.dynamics.cascade import layer_pairs
+from spectral.findings.dynamics.generations import before_loops
 from spectral.harness import rules
 from spectral.harness.claim import Finding
 from spectral.harness.details import with_interval

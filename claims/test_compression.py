@@ -1,7 +1,7 @@
 """Finding 1: reasoning compresses the spectrum. Δα is reasoning α less factual α."""
 
-from spectral.analysis import compression
 from spectral.analysis.estimate import Estimate
+from spectral.findings.phase import compression
 from spectral.harness import rules
 from spectral.harness.claim import Finding
 from spectral.harness.rules import Judgement

@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from spectral.analysis import correctness, gain
 from spectral.analysis.estimate import line, mean
 from spectral.analysis.permutation import Permuted
-from spectral.analysis.problems import as_in_paper, before_answer, opening, outcomes
+from spectral.findings.answers import correctness, gain
+from spectral.findings.answers.problems import as_in_paper, before_answer, opening, outcomes
 from spectral.harness import permuted, rules
 from spectral.harness.claim import Finding
 from spectral.harness.details import with_interval

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from spectral.analysis import decay
 from spectral.corpus.fits import exponential, participation, power_law
+from spectral.findings.corpora import decay
 from spectral.harness import rules
 from spectral.harness.claim import Finding
 from spectral.harness.rules import Judgement, Verdict

@@ -9,10 +9,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from spectral.analysis import decay, depth
 from spectral.corpus.fits import participation
 from spectral.corpus.protocol import BASELINES, MODES_PER_LAYER, predicted_depth
 from spectral.evidence.format import Run
+from spectral.findings.corpora import decay, depth
 from spectral.harness import rules
 from spectral.harness.claim import Finding
 from spectral.harness.rules import Judgement, Verdict

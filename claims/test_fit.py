@@ -1,6 +1,6 @@
 """The premise of α: a power law describes the singular values."""
 
-from spectral.analysis import fit
+from spectral.findings.phase import fit
 from spectral.harness import rules
 from spectral.harness.claim import Finding
 from spectral.harness.rules import Judgement

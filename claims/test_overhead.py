@@ -1,7 +1,7 @@
 """G §5.4: measuring α is cheap enough to leave on. Judged from recorded benchmarks; nothing is timed here."""
 
-from spectral.analysis import overhead
 from spectral.evidence.timings import OURS, WHOLE
+from spectral.findings import overhead
 from spectral.harness import rules
 from spectral.harness.claim import Finding
 from spectral.harness.rules import Judgement

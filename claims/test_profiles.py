@@ -1,6 +1,6 @@
 """Each family has its own course of α over the layers."""
 
-from spectral.analysis.profiles import levels, steps
+from spectral.findings.phase.profiles import levels, steps
 from spectral.harness import rules
 from spectral.harness.claim import Finding
 from spectral.harness.rules import SIZE_MARGIN, Judgement

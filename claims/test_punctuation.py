@@ -1,8 +1,8 @@
 """G §4.6: α jumps between the steps of an argument. The paper prints no statistic, so there is no audit."""
 
-from spectral.analysis import punctuation
 from spectral.analysis.estimate import Estimate
-from spectral.analysis.generations import before_loops
+from spectral.findings.dynamics import punctuation
+from spectral.findings.dynamics.generations import before_loops
 from spectral.harness import permuted, rules
 from spectral.harness.claim import Finding
 from spectral.harness.details import with_interval

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from spectral.analysis.reversal import Reversal, early_rise, matched_reversal, reversal
+from spectral.findings.phase.reversal import Reversal, early_rise, matched_reversal, reversal
 from spectral.harness import rules
 from spectral.harness.claim import Finding
 from spectral.harness.rules import Judgement

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Mapping
 
 from spectral.analysis.estimate import Estimate, Line, line
-from spectral.analysis.scaling import Ladder, ladder, matched_ladder, size_line
 from spectral.evidence.format import Run
+from spectral.findings.phase.scaling import Ladder, ladder, matched_ladder, size_line
 from spectral.harness import rules
 from spectral.harness.claim import Finding
 from spectral.harness.rules import Judgement

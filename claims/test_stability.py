@@ -1,8 +1,8 @@
 """Spectral Depth Theory §3.2, §3.3 and §5.2: the rate −ln λ is intrinsic. Figures are in per cent."""
 
-from spectral.analysis import decay, stability
 from spectral.corpus.fits import participation
 from spectral.corpus.protocol import CAPS, WINDOWS
+from spectral.findings.corpora import decay, stability
 from spectral.harness import rules
 from spectral.harness.claim import Finding
 from spectral.harness.rules import Judgement

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from spectral.analysis import taxonomy
 from spectral.analysis.estimate import Estimate
-from spectral.analysis.taxonomy import REGIMES, regime
+from spectral.findings.phase import taxonomy
+from spectral.findings.phase.taxonomy import REGIMES, regime
 from spectral.harness import rules
 from spectral.harness.claim import Finding
 from spectral.harness.rules import Judgement

@@ -14,8 +14,8 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import spectral
+from spectral.live.predictor import Predictor
 from spectral.models.prompts import encode
-from spectral.predictor import Predictor
 
 
 def attempts(

@@ -5,8 +5,8 @@ from typing import Any
 
 _EXPORTS = {
     "Fit": "spectral.engine.fit",
-    "Monitor": "spectral.models.monitor",
-    "Predictor": "spectral.predictor",
+    "Monitor": "spectral.live.monitor",
+    "Predictor": "spectral.live.predictor",
     "SpectralError": "spectral.errors",
     "corpus_spectrum": "spectral.corpus.spectrum",
     "fit_alpha": "spectral.engine.spans",

@@ -28,3 +28,20 @@ def device(request, monkeypatch):
     if request.param == "torch":
         monkeypatch.setattr("spectral.engine.arrays._HOST_DEVICES", ())
     return "cuda" if request.param == "cuda" else "cpu"
+
+
+@pytest.fixture(scope="session")
+def tiny_folder(tmp_path_factory):
+    from tiny import save_tiny
+
+    return save_tiny(tmp_path_factory.mktemp("models") / "tiny")
+
+
+@pytest.fixture(scope="session")
+def undisturbed(tiny_folder, tmp_path_factory):
+    """A witness and four batches of two tasks."""
+    from recorded import tiny_plan
+
+    from spectral.evidence.store import record
+
+    return record(tiny_plan(tiny_folder), tmp_path_factory.mktemp("undisturbed"))

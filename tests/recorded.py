@@ -10,11 +10,11 @@ import torch
 
 from spectral.cli import main
 from spectral.evidence.format import Job, Manifest
-from spectral.evidence.recording import model_plan
 from spectral.evidence.store import Plan
 from spectral.models.loading import Model
+from spectral.models.settings import Settings
 from spectral.models.source import locate
-from spectral.settings import Settings
+from spectral.recording.plan import model_plan
 
 PATIENCE = 300
 """Seconds after which a child process is taken to hang."""

@@ -1,1 +1,1 @@
-"""Evidence to estimates with intervals; one module a finding."""
+"""Statistics that know no finding."""

@@ -117,7 +117,7 @@ def _describe_spectrum(facts: dict[str, Any]) -> str:
 
 
 def _run_facts(run: "Run") -> dict[str, Any]:
-    from spectral.analysis import depth
+    from spectral.findings.corpora import depth
 
     facts: dict[str, Any] = {
         "subject": run.manifest.subject,

@@ -35,8 +35,8 @@ def measure(
 ) -> None:
     """Record a model's spectra on the task suites. Repeat the command to resume it."""
     from spectral.models.opening import open_model
+    from spectral.models.settings import Settings
     from spectral.models.source import locate
-    from spectral.settings import Settings
 
     settings = Settings(
         device=device,
@@ -54,8 +54,8 @@ def measure(
     suites = [settings.suite(name) for name in suite or settings.suite_names]
     loaded = open_model(locate(model), settings)
 
-    from spectral.evidence.recording import model_plan
     from spectral.evidence.store import record
+    from spectral.recording.plan import model_plan
     from spectral.report.summary import summary
 
     for plan in [model_plan(loaded, one) for one in suites]:

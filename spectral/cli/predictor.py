@@ -13,8 +13,8 @@ def predictor(
     """Fit a calibrated chance of a right answer, for `Monitor` and `spectral watch`."""
     from tabulate import tabulate
 
-    from spectral.analysis.calibration import Area
-    from spectral.predictor import Predictor
+    from spectral.live.calibration import Area
+    from spectral.live.predictor import Predictor
     from spectral.text import printable
 
     def shown(area: Area) -> str:

@@ -15,9 +15,9 @@ def ship(
     ],
 ) -> None:
     """Copy a model's cached runs into OUT/<key>, without their singular values."""
-    from spectral.evidence import shipping
     from spectral.evidence.format import open_run
     from spectral.evidence.index import index
+    from spectral.recording import shipping
 
     cached = [entry for entry in index()["model"].get(model, {}).values() if entry.origin == "cached"]
     if not cached:

@@ -27,10 +27,10 @@ def watch(
     trust_remote_code: options.TrustRemoteCode = False,
 ) -> None:
     """Stream a greedy response, coloured by α, with spikes underlined. A pipe gets the text alone."""
+    from spectral.live.predictor import Predictor
     from spectral.models.opening import open_model
+    from spectral.models.settings import Settings
     from spectral.models.source import locate
-    from spectral.predictor import Predictor
-    from spectral.settings import Settings
 
     if not prompt.strip():
         raise SpectralError("The prompt is empty.")
@@ -43,8 +43,8 @@ def watch(
     settings = Settings(device, device_map, precision, style, trust_remote_code=trust_remote_code)
     loaded = open_model(locate(model), settings)
 
-    from spectral.report.live import LiveText
-    from spectral.watching import watch_response
+    from spectral.live.screen import LiveText
+    from spectral.live.watching import watch_response
 
     screen = LiveText()
     watched = watch_response(loaded, prompt, max_new_tokens, window, layer, fitted, screen.show)

@@ -1,1 +1,1 @@
-"""The stored format, the store, and recording into it."""
+"""The stored format, the store, and the identity of runs. Nothing here imports torch."""

@@ -1,1 +1,1 @@
-"""Verdict rules, the baseline and the pytest plugin."""
+"""Verdict rules, claims, subjects, the catalog of evidence and the baseline."""

@@ -16,8 +16,8 @@ from spectral.evidence.witness import verify
 from spectral.harness.request import Request
 from spectral.harness.subjects import Group, Subject, Unmeasured, joined
 from spectral.models.registry import MODELS
+from spectral.models.settings import Settings
 from spectral.models.source import Source, locate
-from spectral.settings import Settings
 
 if TYPE_CHECKING:
     from spectral.models.loading import Model
@@ -140,7 +140,7 @@ class EvidenceCatalog:
             path, name = self._request.corpora[key], key.partition("@")[0]
             return record(corpus_plan(path, suite, name=name, quick=settings.quick, device=settings.device))
         model = self._model(self._request.models.get(key) or self._mentioned[key], settings)
-        from spectral.evidence.recording import model_plan
+        from spectral.recording.plan import model_plan
 
         return record(model_plan(model, settings.suite(suite)))
 
@@ -160,8 +160,8 @@ class EvidenceCatalog:
         source = source or replace(locate(protocol["model"]), revision=protocol["weights"])
         settings = replace(self._request.settings, precision=protocol["precision"])
         network = self._attempt(key, lambda: self._model(source, settings).network)
-        from spectral.evidence.replay import replay
         from spectral.models.memory import shortage_explained
+        from spectral.recording.replay import replay
 
         with shortage_explained():
             replay(run, network)

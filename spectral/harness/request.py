@@ -6,8 +6,8 @@ from dataclasses import dataclass, fields
 
 from spectral.errors import SpectralError
 from spectral.models.registry import MODELS
+from spectral.models.settings import Settings
 from spectral.models.source import Source, locate
-from spectral.settings import Settings
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""The registry, loading, capture of block outputs, batched decoding and the live monitor."""
+"""The registry, settings, loading, capture of block outputs and batched decoding."""

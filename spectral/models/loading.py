@@ -18,8 +18,8 @@ from spectral.models.device import choose_device
 from spectral.models.fingerprint import remember_fingerprint
 from spectral.models.packing import pack_linears
 from spectral.models.registry import PromptFormat
+from spectral.models.settings import Settings
 from spectral.models.source import Source
-from spectral.settings import Settings
 
 
 class Model:

@@ -3,8 +3,8 @@
 import sys
 from typing import TYPE_CHECKING
 
+from spectral.models.settings import Settings
 from spectral.models.source import Source
-from spectral.settings import Settings
 from spectral.text import printable
 
 if TYPE_CHECKING:

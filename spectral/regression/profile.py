@@ -7,9 +7,9 @@ from spectral.digest import digest
 from spectral.engine.fit import ESTIMATOR, FEWEST
 from spectral.engine.spans import fit_alpha
 from spectral.errors import SpectralError
-from spectral.evidence.measure import overflow
 from spectral.models import decoding
 from spectral.models.capture import causal_lm, precision_name
+from spectral.recording.measure import overflow
 from spectral.regression.baseline import Profile
 from spectral.tasks.suites import builtin_suite
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from spectral.analysis.problems import outcomes
 from spectral.evidence.format import Run
+from spectral.findings.answers.problems import outcomes
 
 
 def summary(run: Run) -> str:

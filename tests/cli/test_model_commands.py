@@ -13,14 +13,14 @@ from typer.testing import CliRunner
 from spectral.cli import app
 from spectral.errors import SpectralError
 from spectral.evidence.format import open_run
-from spectral.evidence.measure import measure
 from spectral.evidence.spans import unlooped_length
+from spectral.live.screen import LiveText
 from spectral.models.decoding import Transcript
 from spectral.models.prompts import encode
 from spectral.models.registry import MODELS
+from spectral.models.settings import Settings
 from spectral.models.source import locate
-from spectral.report.live import LiveText
-from spectral.settings import Settings
+from spectral.recording.measure import measure
 from spectral.tasks.task import Task
 
 SMALL = ("--suite", "phase", "--limit", "3", "--max-new-tokens", "14")

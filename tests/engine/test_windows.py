@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 from planted import reference_track
 
 import spectral
-from spectral.engine.stream import BUFFER, WindowStream
+from spectral.live.stream import BUFFER, WindowStream
 
 rngs = st.integers(0, 2**32).map(np.random.default_rng)
 
 
 @pytest.fixture(autouse=True)
 def smallest_buffer(monkeypatch):
-    monkeypatch.setattr("spectral.engine.stream._SPARE_BYTES", 0)
+    monkeypatch.setattr("spectral.live.stream._SPARE_BYTES", 0)
 
 
 def lifelike(rng, *shape):

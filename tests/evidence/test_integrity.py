@@ -9,9 +9,9 @@ from recorded import plain_plan, tiny_plan
 from tiny import save_tiny
 
 from spectral.errors import DamagedRun, SpectralError
-from spectral.evidence import recording
 from spectral.evidence.format import open_run
 from spectral.evidence.store import record, write_part
+from spectral.recording import plan as recording
 
 
 def edit(name, change):

@@ -8,9 +8,9 @@ from planted_phase import CATEGORIES, by_length, in_reasoning, planted_run
 from scipy import stats
 from synthetic import run_of
 
-from spectral.analysis import compression, reversal, scaling, taxonomy
 from spectral.analysis.estimate import Estimate
 from spectral.evidence.spans import Landmarks
+from spectral.findings.phase import compression, reversal, scaling, taxonomy
 from spectral.harness import rules
 
 REASONING = np.array(CATEGORIES) == "reasoning"

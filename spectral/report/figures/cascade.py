@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.axes import Axes
 
-from spectral.analysis.cascade import Exponential, Pairs, fit_exponential, layer_pairs
 from spectral.evidence.format import Run
+from spectral.findings.dynamics.cascade import Exponential, Pairs, fit_exponential, layer_pairs
 from spectral.harness.subjects import Catalog, with_evidence
 from spectral.printed import paper
 from spectral.report.figures.style import (

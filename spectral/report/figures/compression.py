@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from matplotlib.colors import CenteredNorm
 
-from spectral.analysis.compression import Span, delta, matched_delta
-from spectral.analysis.layer_groups import each_layer
-from spectral.analysis.task_types import contrast
 from spectral.evidence.format import Run
+from spectral.findings.phase.compression import Span, delta, matched_delta
+from spectral.findings.phase.layer_groups import each_layer
+from spectral.findings.phase.task_types import contrast
 from spectral.harness.subjects import Catalog, Subject, with_evidence
 from spectral.printed import paper
 from spectral.report.figures.intervals import forest, legend_above, tall_canvas

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from spectral.analysis import gain
-from spectral.analysis.correctness import by_layer, by_phase
 from spectral.analysis.estimate import Estimate
-from spectral.analysis.problems import PHASES, as_in_paper, before_answer
 from spectral.evidence.format import Run
+from spectral.findings.answers import gain
+from spectral.findings.answers.correctness import by_layer, by_phase
+from spectral.findings.answers.problems import PHASES, as_in_paper, before_answer
 from spectral.harness.rules import SMALLEST_EFFECT
 from spectral.harness.subjects import Catalog, with_evidence
 from spectral.printed import paper

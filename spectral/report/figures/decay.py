@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
-from spectral.analysis import decay
 from spectral.corpus.fits import exponential, participation, power_law
 from spectral.corpus.protocol import CAPS, COVERAGES, KEPT, WINDOWS
 from spectral.evidence.format import Run
+from spectral.findings.corpora import decay
 from spectral.harness.subjects import Catalog, with_evidence
 from spectral.printed import paper
 from spectral.report.figures.style import COLOURS, MEASURED, PRINTED, Drawn, canvas, literal

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from spectral.analysis.layer_groups import each_layer
-from spectral.analysis.task_types import level
+from spectral.findings.phase.layer_groups import each_layer
+from spectral.findings.phase.task_types import level
 from spectral.harness.subjects import Catalog, with_evidence
 from spectral.printed import paper
 from spectral.report.figures.intervals import band, legend_above

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from spectral.analysis.punctuation import around_boundaries
+from spectral.findings.dynamics.punctuation import around_boundaries
 from spectral.harness.subjects import Catalog, with_evidence
 from spectral.report.figures.style import MEASURED, Drawn, literal, small_multiples
 from spectral.report.figures.trajectory import SHADE, example

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from spectral.analysis.layer_groups import each_layer
-from spectral.analysis.reversal import matched_reversal, reversal
-from spectral.analysis.task_types import contrast, level
 from spectral.evidence.format import Run
+from spectral.findings.phase.layer_groups import each_layer
+from spectral.findings.phase.reversal import matched_reversal, reversal
+from spectral.findings.phase.task_types import contrast, level
 from spectral.harness.subjects import Catalog, Group, Unmeasured
 from spectral.printed import paper
 from spectral.report.figures.intervals import band, forest, legend_above, tall_canvas

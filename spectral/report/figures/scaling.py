@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 from matplotlib.axes import Axes
 
-from spectral.analysis.scaling import Ladder, ladder, matched_ladder
+from spectral.findings.phase.scaling import Ladder, ladder, matched_ladder
 from spectral.harness.subjects import Catalog, Unmeasured, each_ladder
 from spectral.models.registry import MODELS
 from spectral.printed import paper

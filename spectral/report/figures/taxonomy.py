@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from spectral.analysis.taxonomy import matched_shift, shift
+from spectral.findings.phase.taxonomy import matched_shift, shift
 from spectral.harness.subjects import Catalog, with_evidence
 from spectral.printed import paper
 from spectral.report.figures.intervals import forest, legend_above, tall_canvas

@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter1d
 
-from spectral.analysis.boundaries import boundaries
-from spectral.analysis.cascade import target_layers
-from spectral.analysis.generations import generations
 from spectral.analysis.steps import movement, spikes
 from spectral.evidence.format import Run
+from spectral.findings.dynamics.boundaries import boundaries
+from spectral.findings.dynamics.cascade import target_layers
+from spectral.findings.dynamics.generations import generations
 from spectral.harness.subjects import Subject
 from spectral.printed import paper
 from spectral.report.figures.style import COLOURS, Drawn, canvas, literal

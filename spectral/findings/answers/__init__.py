@@ -1,0 +1,1 @@
+"""Estimates from graded runs: what predicts a right answer."""

@@ -1,0 +1,1 @@
+"""Estimates from a corpus's spectra and depth sweeps."""

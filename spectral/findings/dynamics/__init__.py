@@ -1,0 +1,1 @@
+"""Estimates from window tracks: the cascade and punctuation."""

@@ -1,0 +1,1 @@
+"""Estimates from the `phase` and `texts` suites."""

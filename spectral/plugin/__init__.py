@@ -1,0 +1,1 @@
+"""Pytest's options, judging and closing summary."""

@@ -1,0 +1,132 @@
+"""The pytest plugin. It loads into every pytest run, so until a claim is collected it imports only pytest."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from spectral.plugin.judging import Judging
+
+PROPERTY = "spectral"
+"""The user property in which a test sends its outcome, as JSON, so that it crosses from xdist's workers."""
+_JUDGING = pytest.StashKey["Judging"]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("claims", "spectral claims")
+
+    def option(name: str, help: str, metavar: str | None = None, **settings: Any) -> None:
+        shape = {"metavar": metavar} if metavar else {} if settings else {"action": "store_true"}
+        group.addoption(f"--claims-{name}", help=help, **shape, **settings)
+
+    repeatable: dict[str, Any] = {"action": "append", "default": []}
+    option("model", "Measure a registry key, hub id or folder here, and judge it.", "ID", **repeatable)
+    option("pair", "Measure a base model and its fine-tune, for reversal.", "A,B", **repeatable)
+    option("corpus", "Measure a corpus here, and judge it.", "PATH", **repeatable)
+    option("tuning", "For that corpus, also run the sweep with 200 steps of tuning, which is slow.")
+    option("tasks", "Judge correctness on your own task file, for the models named.", "FILE", type=Path)
+    option("column", "Name a column of the task file.", "FIELD=COLUMN", **repeatable)
+    option("replay", "Recompute the stored transcripts with the model first.")
+    option("report", "Write claims.md, claims.json and figures.", "DIR", type=Path)
+    option("update", "Accept the selected verdicts into the baseline.")
+    option("baseline", "Use this baseline of verdicts alone.", "FILE", type=Path)
+    option("shipped-only", "Ignore cached evidence and your own baseline, and measure nothing.")
+    option("quick", "Measure fewer tasks and shorter responses.")
+    option("limit", "Measure at most this many tasks of each suite.", "N", type=int)
+    option("max-new-tokens", "Default: 200; for dynamics, 500.", "N", type=int)
+    option("batch-size", "Default: what fits in memory, up to 128.", "N", type=int)
+    option("device", "cpu, cuda, cuda:N or mps. Default: the best one present.", "NAME")
+    option("device-map", "Spread a model over several GPUs.", choices=("auto", "balanced", "sequential"))
+    option(
+        "precision",
+        "Default: float32; the paper's models on a GPU, float16.",
+        choices=("float32", "float16", "bfloat16"),
+    )
+    option(
+        "format",
+        "Default: the registry's; otherwise chat if there is a template.",
+        choices=("plain", "chat", "raw"),
+    )
+    option("trust-remote-code", "Run code that a model brings.")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(_Closing(config))
+
+
+def pytest_sessionstart(session: pytest.Session) -> None:
+    # A bad option is then one message, rather than one for every file collected.
+    if any(
+        name.startswith("claims_") and value not in (None, []) and value is not False
+        for name, value in vars(session.config.option).items()
+    ):
+        _judging(session.config)
+
+
+def _judging(config: pytest.Config) -> "Judging":
+    if _JUDGING not in config.stash:
+        from spectral.errors import SpectralError
+        from spectral.plugin.judging import Judging
+        from spectral.text import printable
+
+        try:
+            config.stash[_JUDGING] = Judging(config)
+        except SpectralError as error:
+            raise pytest.UsageError(printable(str(error))) from None
+    return config.stash[_JUDGING]
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "claim_subject" in metafunc.fixturenames:
+        _judging(metafunc.config).parametrize(metafunc)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if _JUDGING in config.stash:
+        config.stash[_JUDGING].select(items)
+
+
+@pytest.fixture
+def judge_claim(request: pytest.FixtureRequest) -> Callable[[Any, Any], None]:
+    """Judges a claim on a subject, and passes, fails, xfails or skips as the baseline has it."""
+    send = request.node.user_properties.append
+    return lambda claim, subject: _judging(request.config).judge(
+        claim, subject, lambda text: send((PROPERTY, text))
+    )
+
+
+class _Closing:
+    """Gathers the outcomes, in the one process that sees them all."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._sent: list[str] = []
+        self._crashed = False
+        self._lines: list[str] = []
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        sent = [
+            str(text) for name, text in report.user_properties if name == PROPERTY and report.when == "call"
+        ]
+        self._sent += sent
+        self._crashed |= report.failed and not sent
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self._crashed |= report.failed
+
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        if self._sent:
+            from spectral.plugin.closing import close
+
+            crashed = self._crashed or exitstatus not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+            self._lines, status = close(_judging(self._config), self._sent, crashed=crashed)
+            session.exitstatus = status or session.exitstatus
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._lines:
+            terminalreporter.section("claims")
+            terminalreporter.write_line("\n".join(self._lines))

@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from spectral.analysis.steps import HISTORY, spikes
+from spectral.findings.dynamics.boundaries import boundaries, lookalikes
+from spectral.report.figures.style import save
+from spectral.report.figures.trajectory import draw_trajectory
+
+
+def wandering(rng, layers, positions):
+    return 1 + 0.01 * np.cumsum(rng.normal(size=(layers, positions)), axis=1)
+
+
+def test_planted_jumps_are_found_where_they_are():
+    track = wandering(np.random.default_rng(0), 8, 2000)
+    planted = np.arange(40, 2000, 37)
+    for at, sign in zip(planted, np.resize([1, -1], len(planted)), strict=True):
+        track[:, at:] += 0.04 * sign
+    marks = spikes(track)
+    assert marks[planted].all()
+    assert np.delete(marks, planted).mean() < 0.01
+
+
+@pytest.mark.parametrize(("layers", "most"), [(1, 0.035), (30, 0.012)])
+def test_noise_is_seldom_marked(layers, most):
+    assert spikes(wandering(np.random.default_rng(1), layers, 10_000)).mean() < most
+
+
+@pytest.mark.parametrize(
+    "track", [np.ones((3, 99)), np.full((3, 99), np.nan), np.ones((3, 0)), np.ones((3, 1))]
+)
+def test_a_still_or_empty_track_has_no_spikes(track):
+    assert spikes(track).tolist() == [False] * track.shape[1]
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.integers(0, 99), st.integers(1, 200))
+def test_a_mark_needs_only_the_recent_past(seed, end):
+    rng = np.random.default_rng(seed)
+    track = np.cumsum(rng.standard_cauchy((3, 200)), axis=1)
+    track[rng.random(track.shape) < 0.1] = np.nan
+    whole = spikes(track)
+    assert whole.any()
+    assert (spikes(track[:, :end]) == whole[:end]).all()
+    assert spikes(track[:, max(0, end - HISTORY - 2) : end])[-1] == whole[end - 1]
+
+
+def marked(marks, pieces):
+    return [piece for piece, mark in zip(pieces, marks.any(0), strict=True) if mark]
+
+
+def test_boundaries_are_read_across_tokens():
+    pieces = [
+        "Step",
+        " ",
+        "2",
+        ":",
+        " x",
+        " =",
+        " 7",
+        ".\n",
+        "\n",
+        "There",
+        "fore",
+        " it",
+        " is",
+        " so",
+        " big",
+    ]
+    assert marked(boundaries(pieces), pieces) == ["Step", " ", "2", ":", " =", ".\n", "\n", "There", "fore"]
+
+
+def test_lookalikes_end_no_step_and_keep_away_from_one():
+    pieces = ["if", " a", " ==", " b", " +", " c", "\n", " d", "", " 3", " =", " 4", " e", " 5"]
+    assert marked(boundaries(pieces), pieces) == [" ="]
+    assert marked(lookalikes(pieces), pieces) == ["if", " +", "\n", " 5"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_figure_shows_the_response_and_any_text_as_text(tmp_path):
+    track = wandering(np.random.default_rng(2), 2, 60)
+    track[:, :9] = np.nan
+    pieces = ["$\\x$", "\x1b[2J", "答"] * 18 + ["\n\n"]
+    marks = np.isin(np.arange(60), [2, 20, 30, 40])
+    figure = draw_trajectory(track, [4, 7], 5, pieces, marks)
+    save(figure, tmp_path / "track.png")
+    levels, _, change = figure.axes
+    assert [text.get_text() for text in levels.get_legend().get_texts()] == ["layer 4", "layer 7"]
+    np.testing.assert_array_equal(levels.lines[0].get_ydata(), track[0, 5:])
+    assert change.lines[1].get_xdata().tolist() == [15, 25, 35]
+    assert len(change.texts) == 3

@@ -1,0 +1,126 @@
+"""The shipped evidence, baseline and reports agree with today's code."""
+
+import json
+import re
+import shutil
+
+import pytest
+from commands import ROOT, rows_in, run, run_claims
+
+from spectral.errors import SpectralError
+from spectral.evidence.format import Run, open_run, read_manifest
+from spectral.evidence.index import SHIPPED, index
+from spectral.evidence.store import cache_root
+from spectral.evidence.timings import read_races
+from spectral.models.loading import Model
+from spectral.models.settings import Settings
+from spectral.models.source import locate
+from spectral.recording.replay import replay
+from spectral.recording.shipping import ship
+from spectral.report.timings import write_timings
+from spectral.tasks.suites import SUITE_NAMES
+
+STALE = "The committed report is stale: run `make report`."
+
+
+def text(path):
+    return path.read_text(encoding="utf-8")
+
+
+def test_two_workers_give_the_committed_report(tmp_path):
+    """The committed one comes from a serial run, so this also shows that xdist changes nothing."""
+    result = run_claims("-n", "2", "--claims-shipped-only", "--claims-report=.", cwd=tmp_path)
+    assert result.returncode == 0, result.stdout[-3000:]
+    assert text(tmp_path / "claims.md") == text(ROOT / "reports/claims.md"), STALE
+    figures = [
+        sorted(path.name for path in (folder / "figures").iterdir())
+        for folder in (tmp_path, ROOT / "reports")
+    ]
+    assert figures[0] == figures[1], STALE
+    for ours, committed in zip(rows_in(tmp_path), rows_in(ROOT / "reports"), strict=True):
+        assert ours["verdict"] == committed["verdict"], STALE
+        assert (ours["estimate"] or 0) == pytest.approx(committed["estimate"] or 0, rel=1e-4, abs=1e-9), STALE
+    baseline = json.loads(text(ROOT / "fixtures/baseline.json"))["entries"]
+    judged = [row for row in rows_in(tmp_path) if row["verdict"] != "unmeasured"]
+    keys = [{(row["claim"], row["subject"], row["basis"]) for row in rows} for rows in (baseline, judged)]
+    assert keys[0] == keys[1] and len(keys[1]) == len(judged), (
+        "The baseline does not hold exactly the judged rows."
+    )
+
+
+def test_the_readme_shows_the_reports_verdicts():
+    table = re.search(r"(^\|.*\n)+", text(ROOT / "reports/claims.md"), re.MULTILINE)[0]
+    assert table in text(ROOT / "README.md"), "Copy the first table of reports/claims.md into the README."
+
+
+def test_the_speed_reports_come_from_the_recorded_benchmarks(tmp_path):
+    for path in write_timings(read_races(), tmp_path):
+        assert text(path) == text(ROOT / "reports" / path.name), STALE
+
+
+def test_evidence_stays_small():
+    sizes = [sum(path.stat().st_size for path in subject.rglob("*.*")) for subject in SHIPPED.iterdir()]
+    assert max(sizes) < 5e6 and sum(sizes) < 40e6
+
+
+def test_breaking_the_engine_turns_the_claims_red_and_judging_loads_no_model_code(tmp_path):
+    (tmp_path / "sabotage.py").write_text(
+        "import sys\nimport spectral.engine.fit\nspectral.engine.fit.fit_spectrum.__defaults__ = (0.5,)\n"
+        "def pytest_unconfigure():\n    print('loaded:', {'torch', 'transformers'} & set(sys.modules))\n"
+    )
+    result = run_claims("-p", "sabotage", "-k", "smol135m", cwd=tmp_path)
+    assert result.returncode == 1 and "Today's engine disagrees" in result.stdout
+    assert "loaded: set()" in result.stdout
+
+
+def test_a_damaged_run_is_one_message(tmp_path):
+    folder = shutil.copytree(SHIPPED / "smol135m/phase", cache_root() / "smol135m/phase-0")
+    (folder / "batch-0000.npz").write_bytes((folder / "batch-0000.npz").read_bytes()[:1000])
+    result = run_claims("-k", "compression and smol135m", cwd=tmp_path)
+    assert "batch-0000.npz is truncated" in result.stdout and "1 failed" in result.stdout
+    assert "Traceback" not in result.stdout
+
+
+def test_another_precision_stands_in_only_when_it_is_complete(tmp_path):
+    def relabel(suite):
+        folder = shutil.copytree(SHIPPED / "pythia1b" / suite, cache_root() / f"pythia1b/{suite}-0")
+        manifest = read_manifest(folder)
+        half = manifest.model_copy(update={"protocol": manifest.protocol | {"precision": "float16"}})
+        (folder / "manifest.json").write_text(half.text())
+        return {entry.origin for entry in index()["model"]["pythia1b"].values()}
+
+    assert [relabel(suite) for suite in SUITE_NAMES] == [{"shipped"}] * 4 + [{"cached"}]
+    # The ladder now mixes precisions, which is not evidence going missing.
+    result = run_claims("-k", "scaling", "-rs", cwd=tmp_path)
+    assert result.returncode == 0 and "different precisions" in result.stdout, result.stdout
+
+
+def test_shipping_keeps_the_numbers_and_refuses_what_is_not_the_default_protocol(tmp_path):
+    original = open_run(SHIPPED / "smol135m/texts")
+    copy = open_run(ship(original, tmp_path))
+    assert (copy["alpha.whole"] == original["alpha.whole"]).all()
+    quick = original.manifest.model_copy(update={"subject": "smol135m@quick"})
+    with pytest.raises(SpectralError, match="default protocol"):
+        ship(Run(quick, original.arrays, original.path), tmp_path)
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize("key", ["smol135m", "smolit135m"])
+def test_shipped_transcripts_replay(key):
+    stored = open_run(SHIPPED / key / "phase")
+    try:
+        network = Model(locate(key), Settings(precision="float32")).network
+    except SpectralError as error:
+        pytest.skip(str(error))
+    assert replay(stored, network, range(0, 105, 15)) < 1e-3
+    moved = {**stored.arrays, "alpha.prompt": stored["alpha.prompt"] + 2e-3}
+    with pytest.raises(SpectralError, match="prompt span"):
+        replay(Run(stored.manifest, moved), network, [70])
+
+
+def test_an_unrelated_run_is_not_touched(tmp_path):
+    (tmp_path / "test_other.py").write_text(
+        "import sys\ndef test_light():\n    assert not {'torch', 'numpy', 'pydantic'} & set(sys.modules)\n"
+    )
+    result = run("pytest", "-q", cwd=tmp_path)
+    assert result.returncode == 0 and len(result.stdout.splitlines()) == 2, result.stdout

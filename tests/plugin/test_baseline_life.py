@@ -1,0 +1,158 @@
+"""Outcomes and the baseline, walked through on a toy finding whose evidence the test controls."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import spectral.plugin.closing
+import spectral.report.claims  # noqa: F401  Pytester forgets modules that are first imported inside it.
+from spectral.evidence.format import Job, Manifest
+from spectral.evidence.store import Plan, cache_root, record
+from spectral.evidence.witness import witness
+
+TOY = '''
+from spectral.analysis.estimate import mean
+from spectral.harness import rules
+from spectral.harness.claim import Finding
+from spectral.harness.subjects import Subject, Unmeasured
+
+finding = Finding("toy", "A toy", "T §1", "it is <b>large</b>", headline=True, replicates=("named",))
+
+def both(catalog):
+    known = {corpus.key: corpus for corpus in catalog.corpora}
+    return [known.get(key, Subject(key)) for key in ("named", "other")]
+
+@finding.claim("sign", "measured", both, lead=True)
+def test_sign(corpus):
+    """It is positive."""
+    values = corpus.run("spectrum")["values"]
+    assert abs(values).max() < 100, "a crash"
+    return rules.direction(mean(values[:3], "segments"), 1)
+'''
+UP, DOWN, UNCLEAR = [0.9, 1.0, 1.1], [-0.9, -1.0, -1.1], [-1.0, 0.0, 1.5]
+
+
+@pytest.fixture
+def toy(pytester):
+    pytester.makepyfile(test_toy=TOY)
+
+    def run(*options, precision="float32", **evidence):
+        shutil.rmtree(cache_root(), ignore_errors=True)
+        for subject, values in evidence.items():
+            arrays = {"values": np.array(values), **witness(np.random.default_rng(0).normal(size=(1, 12, 8)))}
+            protocol = {"precision": precision, "tasks": "toy"}
+            manifest = Manifest(
+                kind="corpus", subject=subject, suite="spectrum", protocol=protocol, jobs=(Job(name="all"),)
+            )
+            record(Plan(manifest, lambda *_, arrays=arrays: arrays))
+        return pytester.runpytest("-p", "no:benchmark", "-rsx", *options)
+
+    return run
+
+
+def stored(pytester):
+    path = pytester.path / "spectral-baseline.json"
+    return (
+        {e["subject"]: e["verdict"] for e in json.loads(path.read_text())["entries"]}
+        if path.exists()
+        else None
+    )
+
+
+def test_with_no_baseline(toy, pytester):
+    toy(named=UP, other=UNCLEAR).assert_outcomes(passed=1, xfailed=1)
+    result = toy(named=DOWN, other=DOWN)
+    result.assert_outcomes(failed=1, xfailed=1)
+    result.stdout.fnmatch_lines(["*toy.sign on named*", "observed: refuted: -1 *", "*--claims-update*"])
+    result.stdout.fnmatch_lines(["Of 2 claims: 0 supported, 2 refuted, 0 inconclusive, 0 unmeasured."])
+    toy().assert_outcomes(skipped=2)
+    assert stored(pytester) is None
+
+
+def test_an_accepted_verdict_must_stay(toy, pytester):
+    assert toy("--claims-update", named=DOWN, other=UP).ret == 0
+    assert stored(pytester) == {"named": "refuted", "other": "supported"}
+    toy(named=DOWN, other=np.add(UP, 0.1)).assert_outcomes(passed=1, xfailed=1)
+    result = toy(named=UP, other=np.add(UP, 0.15))
+    result.assert_outcomes(failed=2)
+    result.stdout.fnmatch_lines(
+        ["changed:  the baseline has it refuted", "changed:  it drifted from the baseline's 1 *"]
+    )
+    toy(named=DOWN).stdout.fnmatch_lines(["changed:  its evidence went missing"])
+
+
+def test_an_entry_of_another_precision_counts_as_absent(toy):
+    toy("--claims-update", named=UP, other=UP)
+    result = toy(named=UP, other=DOWN, precision="float16")
+    result.assert_outcomes(passed=1, xfailed=1)
+    result.stdout.fnmatch_lines(["*another precision or other tasks, and counts as absent*"])
+
+
+def test_updating_changes_only_the_selected_rows_and_nothing_after_a_crash(toy, pytester):
+    toy("--claims-update", named=UP, other=UP)
+    toy("--claims-update", "-k", "other", named=DOWN, other=UNCLEAR)
+    assert stored(pytester) == {"named": "supported", "other": "inconclusive"}
+    result = toy("--claims-update", "--claims-report=report", named=DOWN, other=[1e3, 0, 1])
+    result.assert_outcomes(failed=1, xfailed=1)
+    assert stored(pytester) == {"named": "supported", "other": "inconclusive"}
+    assert not (pytester.path / "report").exists()
+    toy("--claims-update", named=UP)
+    assert stored(pytester) == {"named": "supported"}
+
+
+def test_shipped_only_leaves_the_users_baseline_alone(toy, pytester):
+    toy("--claims-update", named=UP, other=UP)
+    toy("--claims-update", "--claims-shipped-only", named=UP, other=UP).assert_outcomes(skipped=2)
+    assert stored(pytester) == {"named": "supported", "other": "supported"}
+
+
+def test_a_damaged_baseline_is_named_and_kept(toy, pytester):
+    (pytester.path / "mine.json").write_text("{")
+    result = toy("--claims-baseline=mine.json", "--claims-update", named=UP)
+    result.stderr.fnmatch_lines(["ERROR: The baseline *mine.json cannot be read*"])
+    assert (pytester.path / "mine.json").read_text() == "{"
+
+
+def test_the_report_follows_the_verdicts_and_keeps_text_as_text(toy, pytester):
+    toy("--claims-report=report", named=UNCLEAR, other=UP)
+    text = (pytester.path / "report/claims.md").read_text(encoding="utf-8")
+    assert (
+        "as a replication, inconclusive on named" in text
+        and "as an extension, supported on other, with estimate 1 (" in text
+    )
+    assert "<b>" not in text
+    first, _ = json.loads((pytester.path / "report/claims.json").read_text(encoding="utf-8"))["rows"]
+    assert (first["claim"], first["subject"], first["basis"], first["n"]) == (
+        "toy.sign",
+        "named",
+        "measured",
+        3,
+    )
+    assert (first["evidence"], first["kind"]) == ("cached", "replication")
+    assert first["interval"][0] < first["estimate"] < first["interval"][1]
+
+
+def test_a_caveat_shows_only_where_it_disagrees(toy, pytester):
+    caveat = """
+@finding.claim("late", "measured", both, caveat=True)
+def test_late(corpus):
+    'It stays positive.'
+    return rules.direction(mean(corpus.run("spectrum")["values"][3:], "segments"), 1)
+"""
+    pytester.makepyfile(test_toy=TOY + caveat)
+    result = toy("--claims-report=report", named=UP + UP, other=UP + DOWN)
+    result.stdout.fnmatch_lines(["toy * supported on named  * supported on other †*"])
+    text = (pytester.path / "report/claims.md").read_text(encoding="utf-8")
+    assert "But, “It stays positive”: as an extension, refuted on other" in text
+
+
+def test_the_headline_corrects_for_the_number_of_subjects(toy, pytester):
+    barely = [0.62, 1.0, 1.38]  # One-sided p = 0.022.
+    toy(named=barely, other=barely).stdout.fnmatch_lines(["toy *supported on named*supported on other*"])
+    pytester.makepyfile(test_toy=TOY.replace('replicates=("named",)', "replicates=()"))
+    result = toy(named=barely, other=barely)
+    result.assert_outcomes(passed=2)
+    result.stdout.fnmatch_lines(["toy *2 inconclusive*"])
+    toy(named=barely, other=UP).stdout.fnmatch_lines(["toy *2 supported*"])
