@@ -17,7 +17,13 @@ _EXPORTS = {
 __all__ = list(_EXPORTS)
 
 
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_EXPORTS, "__version__"} - {"Any", "import_module"})
+
+
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("spectral-claims")
     if name not in _EXPORTS:
         raise AttributeError(f"module 'spectral' has no attribute {name!r}")
     return getattr(import_module(_EXPORTS[name]), name)

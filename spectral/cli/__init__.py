@@ -2,13 +2,13 @@
 
 import sys
 from importlib import import_module
+from pkgutil import iter_modules
 
 import typer
 
 from spectral.errors import SpectralError
 from spectral.text import printable
 
-_COMMANDS = ("measure", "watch", "corpus", "predictor", "compare", "export", "models", "ship", "timings")
 ERROR_STATUS = 2
 
 app = typer.Typer(
@@ -18,7 +18,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _name in _COMMANDS:
+# Each module here is the command of its name, but for the options that they share.
+for _name in sorted({module.name for module in iter_modules(__path__)} - {"options"}):
     app.command(_name)(getattr(import_module(f"spectral.cli.{_name}"), _name))
 
 

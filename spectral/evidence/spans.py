@@ -55,3 +55,11 @@ def spans(marks: Landmarks) -> dict[str, tuple[int, int]]:
         for count in PREFIXES:
             named[f"{name}_{count}"] = (start, start + count) if start + count <= end else (0, 0)
     return named
+
+
+SPANS = tuple(spans(Landmarks(0, 0, 0, 0, 0)))
+
+
+def usual_spans(suite: str) -> tuple[str, ...]:
+    """The spans that a run of this suite stores by default."""
+    return SPANS

@@ -5,6 +5,7 @@ from argparse import Namespace
 from dataclasses import dataclass, fields
 
 from spectral.errors import SpectralError
+from spectral.models.naming import subject_of
 from spectral.models.registry import MODELS
 from spectral.models.settings import Settings
 from spectral.models.source import Source, locate
@@ -34,7 +35,7 @@ def parse(options: Namespace) -> Request:
 
     def add(name: str) -> str:
         source = locate(name)
-        key = settings.subject(source)
+        key = subject_of(source, settings)
         models[key] = source
         return key
 
@@ -51,7 +52,7 @@ def parse(options: Namespace) -> Request:
 
     words = [] if options.claims_shipped_only else re.findall(r"\w+", options.keyword.lower())
     sources = [locate(word) for word in dict.fromkeys(words) if word in MODELS]
-    mentioned = {settings.subject(source): source for source in sources}
+    mentioned = {subject_of(source, settings): source for source in sources}
     if settings.tasks and not (models or mentioned):
         raise SpectralError("--claims-tasks needs a model: add --claims-model=ID.")
     return Request(

@@ -16,7 +16,7 @@ from spectral.live.predictor import Predictor
 from spectral.models import decoding, prompts
 from spectral.models.loading import Model
 from spectral.models.memory import shortage_explained
-from spectral.recording.measure import overflow
+from spectral.recording.spectra import overflow
 
 
 @dataclass(frozen=True)

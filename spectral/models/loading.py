@@ -16,8 +16,8 @@ from spectral.models import memory
 from spectral.models.capture import norm_kind
 from spectral.models.device import choose_device
 from spectral.models.fingerprint import remember_fingerprint
+from spectral.models.formats import choose_format
 from spectral.models.packing import pack_linears
-from spectral.models.registry import PromptFormat
 from spectral.models.settings import Settings
 from spectral.models.source import Source
 
@@ -40,10 +40,7 @@ class Model:
                 outline = AutoModelForCausalLM.from_config(self._config, **self._trust)
         if not self.tokenizer.is_fast or not self.tokenizer("a", add_special_tokens=False)["input_ids"]:
             raise SpectralError(f"{source.name} has no usable tokenizer: it needs a tokenizer.json.")
-        usual: PromptFormat = (
-            source.spec.format if source.spec else "chat" if self.tokenizer.chat_template else "plain"
-        )
-        self.format: PromptFormat = settings.format or usual
+        self.format = choose_format(source, settings, self.tokenizer, self._config)
         self.config = self._config.get_text_config()
         self.facts = {
             "architecture": type(outline).__name__,

@@ -8,6 +8,7 @@ from tokenizers.decoders import DecodeStream
 
 from spectral.errors import SpectralError
 from spectral.models.registry import PromptFormat
+from spectral.tasks.task import Task
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,11 @@ def encode(tokenizer: Any, style: PromptFormat, question: str, response: str | N
         thinking,
         _tokenize(tokenizer, spaced, special=False)[0] if merged else both[len(ids) :],
     )
+
+
+def encode_task(tokenizer: Any, style: PromptFormat, task: Task) -> Encoded:
+    """A task as it is fed, with its response if it brings one."""
+    return encode(tokenizer, style, task.prompt, task.response)
 
 
 def _tokenize(tokenizer: Any, text: str, *, special: bool) -> tuple[list[int], list[int]]:

@@ -7,10 +7,8 @@ from typing import Literal
 
 from spectral.errors import SpectralError
 from spectral.models.registry import PromptFormat
-from spectral.models.source import Source
 from spectral.tasks.suites import SUITE_NAMES, builtin_suite
 from spectral.tasks.task import Suite
-from spectral.text import slug
 
 Precision = Literal["float32", "float16", "bfloat16"]
 _QUICK = {
@@ -50,7 +48,7 @@ class Settings:
         return ("problems",) if self.tasks else SUITE_NAMES
 
     @cached_property
-    def _own_suite(self) -> Suite | None:
+    def own_suite(self) -> Suite | None:
         if self.tasks is None:
             return None
         from spectral.tasks.files import parse_columns, read_tasks
@@ -60,20 +58,6 @@ class Settings:
     def suite(self, name: str) -> Suite:
         if self.tasks and name not in self.suite_names:
             raise SpectralError(f"A task file is measured as the problems suite, not as {name}.")
-        suite = self._own_suite or builtin_suite(name)
+        suite = self.own_suite or builtin_suite(name)
         count, tokens = _QUICK[name] if self.quick else (len(suite.tasks), suite.max_new_tokens)
         return replace(suite.limited(self.limit or count), max_new_tokens=self.max_new_tokens or tokens)
-
-    def subject(self, source: Source) -> str:
-        """The model's key, marked with every departure from the default protocol."""
-        spec = source.spec
-        usual = ("float32", "float16") if spec and spec.in_float16 else ("float32",)
-        marks = [
-            self.tasks and self._own_suite and f"{slug(self.tasks.stem)}-{self._own_suite.digest[:6]}",
-            self.quick and "quick",
-            self.limit and f"limit{self.limit}",
-            self.max_new_tokens and f"tokens{self.max_new_tokens}",
-            self.precision not in usual and self.precision,
-            self.format != (spec and spec.format) and self.format,
-        ]
-        return "@".join([source.key, *map(str, filter(None, marks))])

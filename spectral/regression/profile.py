@@ -9,7 +9,7 @@ from spectral.engine.spans import fit_alpha
 from spectral.errors import SpectralError
 from spectral.models import decoding
 from spectral.models.capture import causal_lm, precision_name
-from spectral.recording.measure import overflow
+from spectral.recording.spectra import overflow
 from spectral.regression.baseline import Profile
 from spectral.tasks.suites import builtin_suite
 

@@ -1,0 +1,22 @@
+"""A recorded response's label, and where its answer starts, in tokens."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
+
+from spectral.tasks.grading import grade
+from spectral.tasks.task import Task
+
+GRADER = 1
+"""The grader's version, stored with each run. Raise it whenever `label` can give another result."""
+
+
+def label(task: Task, pieces: Sequence[str], *, thinking: bool) -> tuple[int, bool, int]:
+    """The label (-1 for none), whether an answer is known to be there, and the tokens before it."""
+    opening = "<think>" if thinking and task.response is None else ""
+    found = grade(opening + "".join(pieces), task.answers, task.prompt) if task.answers else None
+    start = None if found is None or found.start is None else found.start - len(opening)
+    before = len(pieces) if start is None else bisect_right(list(accumulate(map(len, pieces))), start)
+    if task.correct is not None:
+        return int(task.correct), True, before
+    return -1 if found is None else int(found.correct), start is not None, before
