@@ -32,6 +32,8 @@ class Transcript:
     cut_off: bool
     states: Tensor
     """(layers, tokens, hidden), with a state for every token of the prompt and of the response."""
+    entropies: Sequence[float] = ()
+    """In nats, of the distribution that each response token was chosen from. Aligned with `logprobs`."""
 
 
 class _Feeder:
@@ -92,21 +94,25 @@ class _Feeder:
                 start = stop
 
 
-def read(model: Any, pairs: Sequence[tuple[Tokens, Tokens]]) -> Iterator[Transcript]:
-    """Transcripts of given (prompt, response) pairs, in order. The model is left as it was."""
+def read(model: Any, pairs: Sequence[tuple[Tokens, Tokens]], *, scores: bool = True) -> Iterator[Transcript]:
+    """Transcripts of given (prompt, response) pairs, in order. The model is left as it was.
+
+    Without `scores`, their `logprobs` and `entropies` are empty, which saves the output layer's work.
+    """
     feeder = _Feeder(model)
     for group in feeder.passes([len(prompt) + len(response) for prompt, response in pairs]):
         with feeder.running():
-            transcripts = _read_pass(feeder, pairs[group])
+            transcripts = _read_pass(feeder, pairs[group], scores)
         yield from transcripts
 
 
-def _read_pass(feeder: _Feeder, pairs: Sequence[tuple[Tokens, Tokens]]) -> list[Transcript]:
+def _read_pass(feeder: _Feeder, pairs: Sequence[tuple[Tokens, Tokens]], scored: bool) -> list[Transcript]:
     ids, pads = feeder.padded([[*prompt, *response] for prompt, response in pairs])
     width = ids.shape[1]
-    scored_from = width - max(len(response) for _, response in pairs) - 1
+    scored_from = width - max(len(response) for _, response in pairs) * scored - 1
     following = ids.roll(-1, 1)[..., None]
     logprobs = torch.zeros(ids.shape, device=feeder.device)
+    entropies = torch.zeros_like(logprobs)
     feeder.cache, states = None, None
     step = _PASS_TOKENS if feeder.batches else width
     for start in range(0, width, step):
@@ -114,12 +120,18 @@ def _read_pass(feeder: _Feeder, pairs: Sequence[tuple[Tokens, Tokens]]) -> list[
         count = max(1, stop - max(start, scored_from))
         scores, new = feeder.feed(ids[:, start:stop], pads, start, count)
         logprobs[:, stop - count : stop] = scores.gather(2, following[:, stop - count : stop])[..., 0]
+        entropies[:, stop - count : stop] = _entropy(scores)
         states = new.new_empty(*new.shape[:2], width, new.shape[3]) if states is None else states
         states[:, :, start:stop] = new
     assert states is not None
     return [
         Transcript(
-            prompt, response, logprobs[row, -len(response) - 1 : -1].tolist(), False, states[row, :, pad:]
+            prompt,
+            response,
+            logprobs[row, -len(response) - 1 : -1].tolist() if scored else [],
+            False,
+            states[row, :, pad:],
+            entropies[row, -len(response) - 1 : -1].tolist() if scored else [],
         )
         for row, ((prompt, response), pad) in enumerate(zip(pairs, pads, strict=True))
     ]
@@ -167,16 +179,18 @@ def _generate(
 
     responses: list[list[int]] = [[] for _ in prompts]
     logprobs: list[list[float]] = [[] for _ in prompts]
+    entropies: list[list[float]] = [[] for _ in prompts]
     cut_off = [False] * count
     rows = list(range(count))  # The sequence in each row of the cache.
     for step in range(most + 1):
         for slot in reversed(range(len(rows))):
-            row, (token, logprob) = rows[slot], best[slot]
+            row, (token, logprob, entropy) = rows[slot], best[slot]
             if token not in ends and step < limits[row]:
                 responses[row].append(token)
                 logprobs[row].append(logprob)
+                entropies[row].append(entropy)
                 continue
-            cut_off[row] = token not in ends
+            cut_off[row] = token not in ends and limits[row] > 0
             rows[slot] = rows[-1]
             rows.pop()
             if cache is not None and slot < len(rows):
@@ -194,14 +208,31 @@ def _generate(
         fed(responses)
     return [
         Transcript(
-            prompts[row], said, logprobs[row], cut_off[row], states[row, :, starts[row] : width + len(said)]
+            prompts[row],
+            said,
+            logprobs[row],
+            cut_off[row],
+            states[row, :, starts[row] : width + len(said)],
+            entropies[row],
         )
         for row, said in enumerate(responses)
     ]
 
 
-def _best(scores: Tensor) -> list[tuple[int, float]]:
+def _best(scores: Tensor) -> list[tuple[int, float, float]]:
     last = scores[:, -1]
     # NumPy's argmax is vectorised, and torch's on the CPU is not.
     tokens = torch.from_numpy(last.numpy().argmax(-1)) if last.is_cpu else last.argmax(-1)
-    return list(zip(tokens.tolist(), last.gather(1, tokens[:, None])[:, 0].tolist(), strict=True))
+    return list(
+        zip(
+            tokens.tolist(),
+            last.gather(1, tokens[:, None])[:, 0].tolist(),
+            _entropy(last).tolist(),
+            strict=True,
+        )
+    )
+
+
+def _entropy(logprobs: Tensor) -> Tensor:
+    # A token that cannot come has a log-probability of -inf, and zero times that is NaN.
+    return -torch.linalg.vecdot(logprobs.exp(), logprobs.clamp(min=torch.finfo(logprobs.dtype).min))
