@@ -20,11 +20,14 @@ from spectral.models.formats import choose_format
 from spectral.models.packing import pack_linears
 from spectral.models.settings import Settings
 from spectral.models.source import Source
+from spectral.models.twin import initialised, spread
 
 
 class Model:
-    def __init__(self, source: Source, settings: Settings) -> None:
-        self.source, self.settings = source, settings
+    """With `twin`, the network is the untrained twin of that seed, and no weight is downloaded."""
+
+    def __init__(self, source: Source, settings: Settings, twin: int | None = None) -> None:
+        self.source, self.settings, self.twin = source, settings, twin
         self.device = choose_device(settings.device)
         papers_own = source.spec is not None and source.spec.in_float16 and self.device.type != "cpu"
         self.precision: str = settings.precision or ("float16" if papers_own else "float32")
@@ -52,6 +55,7 @@ class Model:
             if self.device.type == "cuda"
             else self.device.type,
         }
+        self._outline = outline
         self._weight_bytes = self.facts["parameters"] * self._dtype.itemsize
 
     @property
@@ -82,6 +86,21 @@ class Model:
         """The transformers model, downloaded and loaded on first use."""
         release_memory()
         self._require(self._memory()[0])
+        network = self._pretrained() if self.twin is None else self._untrained(self.twin)
+        remember_fingerprint(network)
+        if not self.settings.device_map:
+            pack_linears(network)
+        return network.requires_grad_(False)
+
+    def _untrained(self, seed: int) -> Any:
+        twin = initialised(self._outline, seed, self._dtype)
+        if not self.settings.device_map:
+            return twin.to(self.device)
+        from accelerate import infer_auto_device_map
+
+        return spread(twin, infer_auto_device_map(twin, no_split_module_classes=list(twin._no_split_modules)))
+
+    def _pretrained(self) -> Any:
         folder = self.source.fetch_weights()
         with self._explained():
             network, report = AutoModelForCausalLM.from_pretrained(
@@ -94,10 +113,7 @@ class Model:
             )
         if missing := sorted(report["missing_keys"]):
             raise SpectralError(f"{self.source.name} lacks {len(missing)} weights, such as {missing[0]}.")
-        remember_fingerprint(network)
-        if not self.settings.device_map:
-            pack_linears(network)
-        return network.requires_grad_(False)
+        return network
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

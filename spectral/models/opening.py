@@ -11,13 +11,14 @@ if TYPE_CHECKING:
     from spectral.models.loading import Model
 
 
-def open_model(source: Source, settings: Settings) -> "Model":
+def open_model(source: Source, settings: Settings, twin: int | None = None) -> "Model":
     """Finds the model before torch takes its seconds to import, and says how it will run."""
     revision = source.weights
 
     from spectral.models.loading import Model
 
-    model = Model(source, settings)
+    model = Model(source, settings, twin)
     how = f"{model.precision} on {model.facts['device']}, {model.format} prompts"
-    print(printable(f"{source.label} ({revision[:8]}): {how}"), file=sys.stderr)
+    control = "" if twin is None else f", untrained twin of seed {twin}"
+    print(printable(f"{source.label} ({revision[:8]}){control}: {how}"), file=sys.stderr)
     return model

@@ -3,6 +3,8 @@
 This changes the model in place and gives no gradients, so it is only for models that we load ourselves.
 """
 
+from functools import cached_property
+
 import torch
 from torch import Tensor, nn
 
@@ -11,15 +13,23 @@ _TYPICAL_ROWS = 64
 
 
 class PackedLinear(nn.Module):
+    """Stands in for an `nn.Linear`."""
+
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
         self.in_features, self.out_features = linear.in_features, linear.out_features
         self._packed = _OPS._reorder_linear_weight(linear.weight.detach(), _TYPICAL_ROWS)
         # A copy, because any view of a memory-mapped checkpoint keeps all of it mapped.
-        self._bias = None if linear.bias is None else linear.bias.detach().clone()
+        self.bias = None if linear.bias is None else linear.bias.detach().clone()
+
+    @cached_property
+    def weight(self) -> Tensor:
+        """Unpacked on first use, for the few layers, such as Mamba's, that their model reads directly."""
+        return self._packed.to_dense()
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return _OPS._linear_pointwise(inputs, self._packed, self._bias, "none", [], "")
+        """What the linear layer would give."""
+        return _OPS._linear_pointwise(inputs, self._packed, self.bias, "none", [], "")
 
 
 def pack_linears(module: nn.Module) -> None:

@@ -15,6 +15,8 @@ from spectral.text import slug
 
 _SMALL_FILES = ("*.json", "*.jinja", "*.model", "*.txt", "*.py")
 _WEIGHTS = ("model*.safetensors",)  # Other formats are pickles.
+_HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
+_REVISION = re.compile(r"\w[\w+-]*([./][\w+-]+)*")
 
 
 @dataclass(frozen=True)
@@ -98,14 +100,24 @@ class Source:
 
 
 def locate(name: str) -> Source:
-    """A registry key comes first, so a folder of the same name is written `./name`."""
-    folder = Path(name).expanduser()
-    if name not in MODELS and name and folder.is_dir():
-        return Source(str(folder.resolve()), is_folder=True)
-    if spec := find(name):
-        return Source(spec.repo, spec)
-    if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name):
+    """The model that a registry key, a folder or a hub id names. A key or an id may end in `@REVISION`.
+
+    A registry key comes first, so a folder of the same name is written `./name`.
+    """
+    if _is_folder(name):
+        return Source(str(Path(name).expanduser().resolve()), is_folder=True)
+    model, pinned, revision = name.partition("@")
+    spec = find(model)
+    if pinned and _is_folder(model):
+        raise SpectralError(f"{model} is a folder, and only a model on the hub has revisions.")
+    if not spec and not _HUB_ID.fullmatch(model):
         raise SpectralError(
             f"Unknown model {name!r}: it is no registry key, folder or hub id. See `spectral models`."
         )
-    return Source(name)
+    if pinned and not _REVISION.fullmatch(revision):
+        raise SpectralError(f"In {name!r}, a branch, tag or commit must follow the @, as in {model}@main.")
+    return Source(spec.repo if spec else model, spec, revision=revision or None)
+
+
+def _is_folder(name: str) -> bool:
+    return bool(name) and name not in MODELS and Path(name).expanduser().is_dir()
