@@ -1,23 +1,56 @@
-"""Options that several commands share."""
+"""Arguments and options that several commands share."""
 
-from typing import Annotated, Literal
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from types import GenericAlias
+from typing import Annotated, Any, Literal
 
 import typer
 
-from spectral.models.registry import PromptFormat
+from spectral.models.settings import OPTIONS, Settings
 
+Command = Callable[..., None]
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A registry key, a hub id or a folder.")]
-Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:N or mps. Default: the best one present.")]
-DeviceMap = Annotated[
-    Literal["auto", "balanced", "sequential"] | None,
-    typer.Option(help="Spread a model that is too large for one GPU, with accelerate."),
-]
-Precision = Annotated[
-    Literal["float32", "float16", "bfloat16"] | None,
-    typer.Option(help="Default: float32; for the paper's models on a GPU, float16."),
-]
-Format = Annotated[
-    PromptFormat | None,
-    typer.Option(help="Prompt format. Default: the registry's; otherwise chat if there is a template."),
-]
-TrustRemoteCode = Annotated[bool, typer.Option("--trust-remote-code", help="Run code that the model brings.")]
+
+MACHINE = ("device", "device_map", "batch_size", "trust_remote_code")
+"""The settings that say how a model runs here, and decide no number."""
+TASK_FILE = ("tasks", "columns", "encoding", "system", "examples", "shots")
+"""The settings that say how a user's own tasks are read."""
+
+
+def with_settings(*names: str) -> Callable[[Command], Command]:
+    """Give a command an option for each setting named. It receives them as its parameter `settings`."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(**given: Any) -> None:
+            settings = Settings.from_options({name: given.pop(name) for name in names})
+            command(**given, settings=settings)
+
+        own = [one for one in inspect.signature(command).parameters.values() if one.name != "settings"]
+        parameters = [*own, *map(_parameter, names)]
+        # Typer reads a command's options from these two.
+        vars(run)["__signature__"] = inspect.Signature(parameters)
+        run.__annotations__ = {one.name: one.annotation for one in parameters}
+        return run
+
+    return decorate
+
+
+def _parameter(name: str) -> inspect.Parameter:
+    option = OPTIONS[name]
+    kind = GenericAlias(list, option.kind) if option.repeatable else option.kind
+    return inspect.Parameter(
+        name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=typer.Option(None, f"--{option.flag}", help=option.help, metavar=option.metavar),
+        annotation=kind | None,
+    )
+
+
+Device = Annotated[str | None, typer.Option(help=OPTIONS["device"].help)]
+DeviceMap = Annotated[Literal["auto", "balanced", "sequential"] | None, typer.Option()]
+Precision = Annotated[Literal["float32", "float16", "bfloat16"] | None, typer.Option()]
+Format = Annotated[Literal["plain", "chat", "raw"] | None, typer.Option()]
+TrustRemoteCode = Annotated[bool, typer.Option("--trust-remote-code")]

@@ -1,16 +1,21 @@
-"""How a model is to be measured. The command line and the pytest options both fill this in."""
+"""How a model is to be measured: the one declaration of the command line's and pytest's options.
 
-from dataclasses import dataclass, replace
+Every pytest run and `spectral --help` import this, so it imports nothing slow.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from types import NoneType
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from spectral.errors import SpectralError
 from spectral.models.registry import PromptFormat
-from spectral.tasks.suites import SUITE_NAMES, builtin_suite
 from spectral.tasks.task import Suite
 
 Precision = Literal["float32", "float16", "bfloat16"]
+DeviceMap = Literal["auto", "balanced", "sequential"]
 _QUICK = {
     "phase": (63, 96),
     "texts": (38, 200),
@@ -19,45 +24,130 @@ _QUICK = {
     "ood": (40, 96),
 }
 """Tasks and new tokens under the quick protocol."""
+_LEAST = {"batch_size": 1, "limit": 1, "max_new_tokens": 0, "shots": 1}
+
+
+@dataclass(frozen=True)
+class Help:
+    """Makes a setting an option. The `flag` is needed only where it is not the setting's name."""
+
+    text: str
+    metavar: str | None = None
+    flag: str | None = None
 
 
 @dataclass(frozen=True)
 class Settings:
-    device: str | None = None
-    device_map: str | None = None
-    precision: Precision | None = None
-    format: PromptFormat | None = None
-    batch_size: int | None = None
-    quick: bool = False
-    limit: int | None = None
-    max_new_tokens: int | None = None
-    tasks: Path | None = None
-    columns: tuple[str, ...] = ()
-    trust_remote_code: bool = False
+    """All that a user can say about a measurement, beyond which model it is of."""
+
+    device: Annotated[
+        str | None, Help("cpu, cuda, cuda:N or mps. Default: the best one present.", "NAME")
+    ] = None
+    device_map: Annotated[
+        DeviceMap | None, Help("Spread a model that is too large for one GPU, with accelerate.")
+    ] = None
+    precision: Annotated[
+        Precision | None, Help("Default: float32; for the paper's models on a GPU, float16.")
+    ] = None
+    format: Annotated[
+        PromptFormat | None,
+        Help("The prompts' format. Default: plain for a base model, chat for a chat model."),
+    ] = None
+    batch_size: Annotated[int | None, Help("Default: what fits in memory.", "N")] = None
+    quick: Annotated[bool, Help("Measure fewer tasks and shorter responses.")] = False
+    limit: Annotated[int | None, Help("Measure at most this many tasks of each suite.", "N")] = None
+    max_new_tokens: Annotated[
+        int | None, Help("Default: 200; for dynamics, 500. With 0, the prompts are only read.", "N")
+    ] = None
+    tasks: Annotated[
+        tuple[Path, ...], Help("Your own tasks: JSONL, JSON, CSV, TSV, Parquet or text; repeatable.", "FILE")
+    ] = ()
+    columns: Annotated[
+        tuple[str, ...],
+        Help(
+            "A column of the task file, such as prompt=Body+Question; repeatable.", "FIELD=COLUMN", "column"
+        ),
+    ] = ()
+    encoding: Annotated[str | None, Help("The encoding of your files. Default: UTF-8.", "NAME")] = None
+    system: Annotated[str | None, Help("A system prompt for your own tasks.", "TEXT")] = None
+    examples: Annotated[Path | None, Help("Solved tasks to show before each of your own.", "FILE")] = None
+    shots: Annotated[
+        int | None, Help("Show this many examples. With no file of them, the first tasks serve.", "N")
+    ] = None
+    trust_remote_code: Annotated[bool, Help("Run code that the model brings.")] = False
+    role: Literal["base", "tuned"] | None = None
+    """The model's place in a pair, which settles the format of one that is not in the registry."""
 
     def __post_init__(self) -> None:
-        for name in ("batch_size", "limit", "max_new_tokens"):
-            if (value := getattr(self, name)) is not None and value < 1:
-                raise SpectralError(f"The {name.replace('_', ' ')} must be at least 1, not {value}.")
+        for name, least in _LEAST.items():
+            if (value := getattr(self, name)) is not None and value < least:
+                raise SpectralError(f"The {name.replace('_', ' ')} must be at least {least}, not {value}.")
         if self.columns and not self.tasks:
             raise SpectralError("Columns were named, but no task file.")
+        if (self.system or self.examples or self.shots) and not self.tasks:
+            raise SpectralError("A system prompt and examples are for your own tasks: name a task file.")
+
+    @classmethod
+    def from_options(cls, given: Mapping[str, Any]) -> "Settings":
+        """The settings from a parser's values, by the settings' names. None stands for not given."""
+        values = {name: value for name, value in given.items() if value is not None}
+        return cls(
+            **{name: tuple(value) if OPTIONS[name].repeatable else value for name, value in values.items()}
+        )
 
     @property
     def suite_names(self) -> tuple[str, ...]:
         """A task file takes the place of the correctness problems."""
+        from spectral.tasks.suites import SUITE_NAMES
+
         return ("problems",) if self.tasks else SUITE_NAMES
 
     @cached_property
     def own_suite(self) -> Suite | None:
-        if self.tasks is None:
+        """All the tasks of the task files, if there are any."""
+        if not self.tasks:
             return None
         from spectral.tasks.files import parse_columns, read_tasks
 
-        return Suite("problems", read_tasks(self.tasks, parse_columns(self.columns)))
+        columns = parse_columns(self.columns)
+        return Suite("problems", tuple(task for path in self.tasks for task in read_tasks(path, columns)))
 
     def suite(self, name: str) -> Suite:
+        """The suite of this name, cut to the limits on tasks and new tokens."""
+        from spectral.tasks.suites import builtin_suite
+
         if self.tasks and name not in self.suite_names:
             raise SpectralError(f"A task file is measured as the problems suite, not as {name}.")
         suite = self.own_suite or builtin_suite(name)
         count, tokens = _QUICK[name] if self.quick else (len(suite.tasks), suite.max_new_tokens)
-        return replace(suite.limited(self.limit or count), max_new_tokens=self.max_new_tokens or tokens)
+        if self.max_new_tokens is not None:
+            tokens = self.max_new_tokens
+        return replace(suite.limited(self.limit or count), max_new_tokens=tokens)
+
+
+@dataclass(frozen=True)
+class Option:
+    """A setting as a parser needs to know it."""
+
+    flag: str
+    """Without its prefix: `batch-size`."""
+    kind: Any
+    """The type of one value."""
+    repeatable: bool
+    help: str
+    metavar: str | None
+
+
+def _option(name: str, annotated: Any) -> Option:
+    declared, about = get_args(annotated)
+    kind = next((part for part in get_args(declared) if part is not NoneType), declared)
+    flag = about.flag or name.replace("_", "-")
+    return Option(flag, kind, get_origin(declared) is tuple, about.text, about.metavar)
+
+
+OPTIONS = {
+    field.name: _option(field.name, field.type)
+    for field in fields(Settings)
+    if get_origin(field.type) is Annotated
+}
+"""By the name of the setting."""

@@ -6,6 +6,9 @@ from functools import cached_property
 
 from spectral.digest import digest
 
+PROMPTS = {"plain": 1, "chat": 1, "raw": 2}
+"""The version of each format's way from a task to tokens. A run made under another is stale."""
+
 
 @dataclass(frozen=True)
 class Task:

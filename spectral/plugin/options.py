@@ -1,0 +1,34 @@
+"""The settings as pytest's `--claims-*` options."""
+
+from argparse import Namespace
+from typing import Any, get_args
+
+import pytest
+
+from spectral.models.settings import OPTIONS, Option, Settings
+
+
+def add_settings(group: pytest.OptionGroup) -> None:
+    """Add an option for each setting. One that is not given has the value None."""
+    for option in OPTIONS.values():
+        group.addoption(f"--claims-{option.flag}", help=option.help, default=None, **_parsing(option))
+
+
+def settings_from(namespace: Namespace) -> Settings:
+    """The settings in pytest's parsed options."""
+    given = vars(namespace)
+    return Settings.from_options(
+        {name: given[f"claims_{option.flag.replace('-', '_')}"] for name, option in OPTIONS.items()}
+    )
+
+
+def _parsing(option: Option) -> dict[str, Any]:
+    if option.kind is bool:
+        return {"action": "store_true"}
+    if choices := get_args(option.kind):
+        return {"choices": choices}
+    return {
+        "action": "append" if option.repeatable else "store",
+        "type": option.kind,
+        "metavar": option.metavar,
+    }
