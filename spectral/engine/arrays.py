@@ -22,6 +22,14 @@ Array = Any
 """A NumPy array or a torch tensor."""
 Result = TypeVar("Result")
 
+WORKSPACE_BYTES = 3 * 2**29
+"""The most that a call holds on a GPU beside the states and its results, for matrices up to 4,096 × 4,096.
+
+That is eight float64 arrays of `_GPU_ELEMENTS` numbers, and cuSOLVER's share for `SOLVER_BATCH` matrices.
+"""
+SOLVER_BATCH = 512
+"""Matrices in one call of a GPU's eigenvalue solver, which takes about 0.5 MB for each, however small."""
+_GPU_ELEMENTS = 2**24
 _HOST_DEVICES = ("cpu", "mps")  # MPS has no float64.
 _WORTH_THREADS = 4e7
 """Operations below which starting threads costs more than it saves."""
@@ -46,8 +54,28 @@ def working(array: Array) -> Array:
     return (array.float() if array.is_floating_point() and array.element_size() < 4 else array).numpy()
 
 
+def stacked(states: Array) -> Array:
+    """A tuple or list of tensors as one, on a new first axis; anything else as it is."""
+    if not isinstance(states, tuple | list) or not states:
+        return states
+    if isinstance(states[0], tuple | list) and states[0] and is_tensor(states[0][0]):
+        raise SpectralError(
+            "These states are tuples of tensors, as `generate` gives for each step. "
+            "Join each layer's steps along the tokens first, or use `spectral.Monitor`."
+        )
+    if not any(hasattr(layer, "shape") for layer in states):
+        return states
+    shapes = {tuple(getattr(layer, "shape", ())) for layer in states}
+    if len(shapes) > 1:
+        raise SpectralError(f"The layers' states must have one shape, not {sorted(shapes)}.")
+    if not all(map(is_tensor, states)):
+        return np.stack([working(layer) for layer in states])
+    return namespace(states[0]).stack([layer.detach().to(states[0].device) for layer in states])
+
+
 def as_matrices(states: Array) -> tuple[Array, Callable[[Array], Array]]:
     """`states` as (matrices, tokens, hidden), and a function that gives results their shape and type."""
+    states = stacked(states)
     array = working(states)
     if array.ndim < 2:
         raise SpectralError(f"States need the shape (..., tokens, hidden), not {tuple(array.shape)}.")
@@ -71,7 +99,7 @@ def scratch(like: Array, *shape: int) -> Array:
 
 def tile_elements(like: Array) -> int:
     """How many numbers to convert to float64 at once: what a core's cache holds, or enough to fill a GPU."""
-    return 2**25 if is_tensor(like) else 2**17
+    return _GPU_ELEMENTS if is_tensor(like) else 2**17
 
 
 def diagonal_blocks(gram: Array, size: int) -> Array:
@@ -95,7 +123,7 @@ def in_groups(work: Callable[[slice], Result], matrices: Array, *, held: int, co
     threads = 1
     if not is_tensor(matrices) and count > 1 and count * cost > _WORTH_THREADS:
         threads = min(count, max((library.num_threads for library in _blas().lib_controllers), default=1))
-    room = max(1, (2**25 if is_tensor(matrices) else 2**21) // max(held, 1))
+    room = max(1, (_GPU_ELEMENTS if is_tensor(matrices) else 2**21) // max(held, 1))
     rounds = max(1, math.ceil(count / (room * threads)))
     size = max(1, math.ceil(count / (rounds * threads)))
     groups = [slice(start, start + size) for start in range(0, max(count, 1), size)]

@@ -21,28 +21,53 @@ class Fit:
     rank: Array
     singular_values: Array
     """(..., min(tokens - 1, hidden)), descending; zero where the rank rule leaves one out."""
+    uncentred_entropy: Array | None = None
+    """`matrix_entropy` of the states with no mean subtracted; None unless it was asked for.
+
+    It falls near zero where one token dwarfs the others: the "compression valley" of arXiv 2510.06477.
+    """
+    hidden_score: Array | None = None
+    """LLM-Check's hidden score; None unless it was asked for.
+
+    The mean of ln(λ + 0.001) over the eigenvalues λ of the tokens × tokens Gram matrix, once each token has
+    had the mean of its own features subtracted.
+    """
 
     @property
     def spectral_entropy(self) -> Array:
-        """The entropy, in nats, of σₖ / Σσ."""
-        xp = namespace(self.singular_values)
-        shares = _shares(self.singular_values)
-        return xp.where(
-            self.rank > 0, -(shares * xp.log(xp.where(shares > 0, shares, 1.0))).sum(-1), math.nan
-        )
+        """-Σ pₖ ln pₖ, in nats, for pₖ = σₖ / Σσ (Roy and Vetterli). NaN where no value is kept."""
+        return entropy(self.singular_values)
+
+    @property
+    def matrix_entropy(self) -> Array:
+        """-Σ pₖ ln pₖ, in nats, for pₖ = σₖ² / Σσ² (Skean et al.). NaN where no value is kept.
+
+        The states are centred and not otherwise scaled. Diff-eRank also scales each token to unit length.
+        """
+        return entropy(_shares(self.singular_values) ** 2)
 
     @property
     def effective_rank(self) -> Array:
+        """The exponential of `spectral_entropy`."""
         return namespace(self.singular_values).exp(self.spectral_entropy)
 
     @property
     def participation_ratio(self) -> Array:
+        """(Σσ)² / Σσ²."""
         return participation_ratio(self.singular_values)
 
 
 def _shares(values: Array) -> Array:
     total = values.sum(-1)[..., None]
     return values / namespace(values).where(total > 0, total, math.nan)
+
+
+def entropy(values: Array) -> Array:
+    """The entropy, in nats, of the values' shares of their sum over the last axis; NaN if that is zero."""
+    xp = namespace(values)
+    shares = _shares(values)
+    nats = (-shares * xp.log(xp.where(shares > 0, shares, 1.0))).sum(-1)
+    return xp.where(values.sum(-1) > 0, nats, math.nan)[()]
 
 
 def participation_ratio(values: Array) -> Array:

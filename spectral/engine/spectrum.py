@@ -2,7 +2,7 @@
 
 import sys
 
-from spectral.engine.arrays import Array, is_tensor, namespace, scratch
+from spectral.engine.arrays import SOLVER_BATCH, Array, is_tensor, namespace, scratch
 from spectral.engine.fit import CUT
 from spectral.errors import SpectralError
 
@@ -10,11 +10,17 @@ _EPSILON = sys.float_info.epsilon
 _TOLERATED = 1e-7
 """Estimated error in α, a tenth of what is promised."""
 _SAFE_RANGE = (1e-250, 1e250)
-_LARGEST_BATCH = 2**14  # cuSOLVER has failed above about 32k matrices.
 
 
 def not_finite() -> SpectralError:
     return SpectralError("The states hold NaN or infinite values, so they have no spectrum.")
+
+
+def eigenvalues(gram: Array) -> Array:
+    """The descending eigenvalues of finite (matrices, k, k) Grams, none below zero."""
+    xp = namespace(gram)
+    batches = gram.split(SOLVER_BATCH) if is_tensor(gram) else [gram]
+    return xp.flip(xp.concat([xp.linalg.eigvalsh(batch) for batch in batches]), (-1,)).clip(0.0)
 
 
 def from_gram(gram: Array, cancelled: Array) -> tuple[Array, Array]:
@@ -29,8 +35,7 @@ def from_gram(gram: Array, cancelled: Array) -> tuple[Array, Array]:
     # `eigvalsh` may answer zeros for NaN; and squares of extreme numbers leave float64's range.
     unsafe = ~((magnitude > _SAFE_RANGE[0]) & (magnitude < _SAFE_RANGE[1]))
     gram[unsafe] = 0.0
-    batches = gram.split(_LARGEST_BATCH) if is_tensor(gram) else [gram]
-    squares = xp.flip(xp.concat([xp.linalg.eigvalsh(batch) for batch in batches]), (-1,)).clip(0.0)
+    squares = eigenvalues(gram)
     noise = _EPSILON * (squares[:, 0] + cancelled)
     floor = CUT**2 * squares[:, 0]
     relative = noise[:, None] / xp.where(squares > floor[:, None] / 2, squares, xp.inf)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.stats
 import torch
 from hypothesis import assume, given
 from hypothesis import strategies as st
@@ -80,8 +81,30 @@ def test_the_other_summaries_come_from_the_same_spectrum(device):
     entropy = -(values / values.sum() * np.log(values / values.sum())).sum()
     assert fit.singular_values.tolist() == pytest.approx(values)
     assert fit.spectral_entropy.item() == pytest.approx(entropy)
+    assert fit.matrix_entropy.item() == pytest.approx(scipy.stats.entropy(values**2))
     assert fit.effective_rank.item() == pytest.approx(np.exp(entropy))
     assert fit.participation_ratio.item() == pytest.approx(values.sum() ** 2 / (values**2).sum())
+
+
+@pytest.mark.parametrize("hidden", [8, 30, 50])
+def test_the_uncentred_entropy_and_the_hidden_score_follow_their_definitions(device, hidden):
+    states = np.random.default_rng(0).normal(size=(2, 40, hidden)) + 2
+    states[:, 0] *= 100
+    spans = [(0, 40), (5, 25), (3, 4)]
+    *fits, empty, unasked = fit_spans(
+        torch.tensor(states, device=device),
+        [*spans, (0, 0), (1, 9)],
+        uncentred=[*spans, (0, 0)],
+        scored=[*spans, (0, 0)],
+    )
+    for (start, stop), fit in zip(spans, fits, strict=True):
+        x = states[1, start:stop]
+        gram = x @ (np.eye(hidden) - 1 / hidden) @ x.T + 0.001 * np.eye(len(x))
+        entropy = scipy.stats.entropy(np.linalg.svdvals(x) ** 2)
+        assert fit.hidden_score[1].item() == pytest.approx(np.log(np.linalg.svdvals(gram)).mean(), abs=1e-6)
+        assert fit.uncentred_entropy[1].item() == pytest.approx(entropy, abs=1e-9)
+    assert empty.hidden_score.isnan().all() and empty.uncentred_entropy.isnan().all()
+    assert unasked.hidden_score is None and unasked.uncentred_entropy is None
 
 
 @pytest.mark.parametrize(("shape", "rank"), [((0, 8), 0), ((1, 8), 0), ((3, 8), 2), ((9, 2), 2), ((9, 0), 0)])

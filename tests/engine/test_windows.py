@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from planted import reference_track
 
 import spectral
+from spectral.engine.arrays import SOLVER_BATCH, WORKSPACE_BYTES
 from spectral.live.stream import BUFFER, WindowStream
 
 rngs = st.integers(0, 2**32).map(np.random.default_rng)
@@ -106,6 +107,16 @@ def test_working_memory_does_not_follow_the_length():
         return used
 
     assert peak(20_000) < 2.1 * peak(2_000)  # Two threads may, or may not, peak together.
+
+
+def test_a_gpus_solver_is_given_a_bounded_number_of_matrices(monkeypatch):
+    monkeypatch.setattr("spectral.engine.arrays._HOST_DEVICES", ())
+    batches, solver = [], torch.linalg.eigvalsh
+    monkeypatch.setattr(torch.linalg, "eigvalsh", lambda grams: batches.append(len(grams)) or solver(grams))
+    states = torch.randn(28, 100, 16, generator=torch.Generator().manual_seed(0))
+    spectral.window_alpha(states)
+    spectral.fit_alpha(states.reshape(-1, 4, 16))
+    assert max(batches) == SOLVER_BATCH and SOLVER_BATCH * 2**20 < WORKSPACE_BYTES
 
 
 @pytest.mark.parametrize("window", [3, -1, 10.5])
