@@ -13,6 +13,7 @@ import pyarrow.csv
 from spectral.errors import SpectralError
 from spectral.evidence.checkpoints import CHECKPOINTS
 from spectral.evidence.format import Run, open_run, run_folders
+from spectral.evidence.summaries import stored_spans, summaries, token_counts
 from spectral.files import replacing
 from spectral.text import printable
 
@@ -47,6 +48,10 @@ def _model_columns(run: Run, responses: bool) -> dict[str, object]:
     columns: dict[str, object] = {name: by_task[name].array.repeat(layers) for name in by_task}
     columns["layer"] = np.tile(np.arange(layers), tasks)
     columns |= {name: run[name].ravel() for name in run.arrays if name.startswith(_BY_LAYER)}
+    columns |= {name: values.ravel() for name, values in summaries(run).items()}
+    for span, counts in token_counts(run, stored_spans(run)).items():
+        columns[f"tokens.{span}"] = counts.tokens.repeat(layers)
+        columns[f"distinct_tokens.{span}"] = counts.distinct.repeat(layers)
     if "checkpoints" in run:
         columns |= {f"checkpoints.{k}": run["checkpoints"][:, at].ravel() for at, k in enumerate(CHECKPOINTS)}
     return columns
@@ -72,4 +77,4 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 
 
 def _inert(text: str) -> str:
-    return "'" * bool(_FORMULA.match(text)) + printable(text)
+    return f"'{printable(text)}" if _FORMULA.match(text) else printable(text)

@@ -6,28 +6,59 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spectral.engine.fit import fit_spectrum
+from spectral.engine.fit import Fit, fit_spectrum
 from spectral.engine.spans import Span, fit_spans
 from spectral.errors import SpectralError
 from spectral.evidence.spans import paper_spans
+from spectral.evidence.summaries import SUMMARIES
 from spectral.models.capture import precision_name
 from spectral.models.decoding import Transcript
 from spectral.recording.recorder import Numbers
 
 
+def whole_spectrum(transcript: Transcript) -> dict[str, np.ndarray]:
+    """The fit and the summaries of all of a transcript's tokens, each (layers,), unrounded."""
+    whole = (0, transcript.states.shape[1])
+    (fit,) = _fits(transcript, [whole], [whole])
+    numbers = {"alpha": fit.alpha, "r2": fit.r2, "rank": fit.rank}
+    numbers |= _summaries(fit, _sizes(transcript.states))
+    return {name: values.cpu().numpy() for name, values in numbers.items()}
+
+
 def span_spectra(transcript: Transcript, named: Mapping[str, Span]) -> Numbers:
-    """The fit of each named span, at every layer."""
+    """The fit of each named span at every layer, and for the paper's three spans, the summaries too."""
+    summarised = {name: span for name, span in named.items() if name in paper_spans(0, 0)}
+    fits = _fits(transcript, list(named.values()), list(summarised.values()))
+    tokens, sizes = [*transcript.prompt, *transcript.response], _sizes(transcript.states)
+    numbers: Numbers = {}
+    for (name, (start, stop)), fit in zip(named.items(), fits, strict=True):
+        measured = {"alpha": fit.alpha, "r2": fit.r2}
+        if name in summarised:
+            measured |= {"singular_values": fit.singular_values, **_summaries(fit, sizes[:, start:stop])}
+        elif name == "whole_before_answer":  # A signal of a right answer.
+            measured["effective_rank"] = fit.effective_rank
+        numbers |= {f"{measure}.{name}": _stored(values) for measure, values in measured.items()}
+        numbers[f"rank.{name}"] = fit.rank.cpu().numpy().astype(np.int32)
+        numbers[f"distinct_tokens.{name}"] = np.int32(len(set(tokens[start:stop])))
+    return numbers
+
+
+def _fits(transcript: Transcript, spans: list[Span], summarised: list[Span]) -> list[Fit]:
     try:
-        fits = fit_spans(transcript.states, list(named.values()))
+        return fit_spans(transcript.states, spans, uncentred=summarised)
     except SpectralError:
         raise overflow(transcript) from None
-    numbers: Numbers = {}
-    for name, fit in zip(named, fits, strict=True):
-        numbers |= {f"alpha.{name}": _stored(fit.alpha), f"r2.{name}": _stored(fit.r2)}
-        numbers[f"rank.{name}"] = fit.rank.cpu().numpy().astype(np.int32)
-        if name in paper_spans(0, 0):
-            numbers[f"singular_values.{name}"] = _stored(fit.singular_values)
-    return numbers
+
+
+def _sizes(states: Tensor) -> Tensor:
+    """(layers, tokens): each state's norm. In 16 bits the first token's could overflow."""
+    return torch.linalg.vector_norm(states, dim=-1, dtype=torch.promote_types(states.dtype, torch.float32))
+
+
+def _summaries(fit: Fit, sizes: Tensor) -> dict[str, Tensor]:
+    """All of `SUMMARIES`. The first token's size is over the others' mean, and NaN if there are none."""
+    ratio = sizes[:, :1].sum(1) / sizes[:, 1:].mean(1)
+    return {name: ratio if name == "first_token_ratio" else getattr(fit, name) for name in SUMMARIES}
 
 
 def as_printed(transcript: Transcript, *, wanted: bool) -> Numbers:
@@ -45,6 +76,7 @@ def as_printed(transcript: Transcript, *, wanted: bool) -> Numbers:
 
 
 def overflow(transcript: Transcript) -> SpectralError:
+    """The error for a transcript whose states or scores are not finite. It names the first such layer."""
     finite = [bool(layer.isfinite().all()) for layer in transcript.states]
     place = f"Layer {finite.index(False)}" if False in finite else "The output layer"
     precision = precision_name(transcript.states.dtype)

@@ -1,0 +1,103 @@
+"""The difference between two groups with other things held equal, from one joint regression.
+
+Taking the covariates out first and comparing what is left would shrink the difference, since the covariates
+would be credited with all that they share with the groups.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.linalg import orth
+
+from spectral.analysis.estimate import Estimate, t_interval
+
+_NEAR = 1.1
+"""Two values are alike if neither is more than this multiple of the other."""
+_ROUND_OFF = 1e-8
+
+
+def curve(x: np.ndarray, terms: int) -> np.ndarray:
+    """(rows, at most `terms`) columns that span the natural cubic splines in `x`, with knots at quantiles."""
+    knots = np.unique(np.quantile(x, np.linspace(0, 1, terms + 1), method="inverted_cdf"))
+    if len(knots) < 2:
+        return np.empty((len(x), 0))
+    # The columns add up to 1, so the first is left to the intercept.
+    return CubicSpline(knots, np.eye(len(knots)), bc_type="natural")(x)[:, 1:]
+
+
+def matched(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Whether each positive value lies within the range of `others`, and within a tenth of one of them."""
+    others = np.sort(others)
+    near = np.searchsorted(others, values * _NEAR, "right") > np.searchsorted(others, values / _NEAR)
+    return near & (others[0] <= values) & (values <= others[-1])
+
+
+def adjusted_difference(
+    values: np.ndarray, first: np.ndarray, covariates: Sequence[np.ndarray], units: np.ndarray, unit: str
+) -> Estimate:
+    """The mean of the rows marked `first` less that of the rest, at equal covariates.
+
+    Each covariate is (rows,) or (rows, columns), and rows with a value that is not finite are left out.
+    `units` labels each row with its independent unit, which lies in one group. Every unit counts once.
+    The interval allows unequal variances and any dependence within a unit.
+    """
+    columns = np.column_stack([np.ones(len(values)), *covariates])
+    kept = np.isfinite(values) & np.isfinite(columns).all(1)
+    values, first, columns = values[kept], first[kept], columns[kept]
+    _, units, sizes = np.unique(units[kept], return_inverse=True, return_counts=True)
+    counts = len(np.unique(units[first])), len(np.unique(units[~first]))
+
+    def unknown(reason: str) -> Estimate:
+        return Estimate(math.nan, n=len(sizes), unit=unit, reason=reason)
+
+    if min(counts) < 2 or len(sizes) < columns.shape[1] + 3:
+        return unknown(f"too few {unit} ({counts[0]} against {counts[1]}) to adjust")
+    weight = 1 / np.sqrt(sizes[units])
+    others = orth(_unit_columns(columns * weight[:, None]), _ROUND_OFF)
+    # The part of the grouping that no covariate shares. Its coefficient is that of the joint fit.
+    own = _without(first * weight, others)
+    if own @ own < _ROUND_OFF * len(sizes):
+        return unknown("what is held equal tells the groups apart by itself")
+    basis = np.column_stack([others, own / np.linalg.norm(own)])
+    influence = own / (own @ own)
+    error, df = _robust_error(basis, influence, _without(values * weight, basis), units)
+    # The formula for df takes the groups to vary alike. If they do not, the smaller may be all that counts.
+    return t_interval(influence @ (values * weight), error, min(df, min(counts) - 1), len(sizes), unit)
+
+
+def _unit_columns(columns: np.ndarray) -> np.ndarray:
+    norms = np.linalg.norm(columns, axis=0)
+    return columns[:, norms > 0] / norms[norms > 0]
+
+
+def _without(vector: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    return vector - basis @ (basis.T @ vector)
+
+
+def _robust_error(
+    basis: np.ndarray, influence: np.ndarray, residuals: np.ndarray, units: np.ndarray
+) -> tuple[float, float]:
+    """Bell and McCaffrey's standard error (CR2) of `influence @ values`, and its degrees of freedom.
+
+    A unit's residuals are too small by as much as the fit leans on that unit, and are scaled up to match.
+    """
+    by_unit = np.argsort(units, kind="stable")
+    sizes = np.bincount(units)[units[by_unit]]
+    variance, own_parts, shared_parts = 0.0, [], []
+    for size in np.unique(sizes):
+        rows = by_unit[sizes == size].reshape(-1, size)
+        directions, reach, _ = np.linalg.svd(basis[rows], full_matrices=False)
+        # Where the fit passes through a unit exactly, its residuals say nothing.
+        left = np.where(1 - reach**2 > _ROUND_OFF, 1 - reach**2, np.inf)
+        along = np.einsum("urk,ur->uk", directions, influence[rows])
+        scaled = np.einsum("urk,uk->ur", directions, along / np.sqrt(left))
+        variance += ((scaled * residuals[rows]).sum(1) ** 2).sum()
+        own_parts.append((scaled**2).sum(1))
+        shared_parts.append(np.einsum("ur,urk->uk", scaled, basis[rows]))
+    # Satterthwaite's tr(M)² / tr(M²), for M = diag(own) - shared sharedᵀ, which has a row for each unit.
+    own, shared = np.concatenate(own_parts), np.concatenate(shared_parts)
+    fitted = (shared**2).sum(1)
+    squares = (own**2).sum() - 2 * own @ fitted + ((shared.T @ shared) ** 2).sum()
+    return math.sqrt(variance), float((own - fitted).sum() ** 2 / squares)

@@ -1,0 +1,65 @@
+"""A run's spectra in a few numbers, and its counts of tokens: as stored, or else worked out from what is."""
+
+from collections.abc import Iterable
+from dataclasses import fields
+from typing import NamedTuple
+
+import numpy as np
+
+from spectral.engine.fit import fit_spectrum
+from spectral.evidence.format import Run
+from spectral.evidence.spans import Landmarks, spans
+
+_OF_SINGULAR_VALUES = ("effective_rank", "spectral_entropy", "participation_ratio", "matrix_entropy")
+SUMMARIES = (*_OF_SINGULAR_VALUES, "uncentred_entropy", "first_token_ratio")
+"""Columns of a profile, and stored as `<name>.<span>` for the paper's three spans."""
+_TASKS_AT_ONCE = 64
+
+
+class Counts(NamedTuple):
+    """For each task, how many tokens a span has, and how many different ones."""
+
+    tokens: np.ndarray
+    distinct: np.ndarray
+
+
+def stored_spans(run: Run) -> list[str]:
+    """The spans that a model's run has an α for."""
+    return [name.removeprefix("alpha.") for name in run.arrays if name.startswith("alpha.")]
+
+
+def summaries(run: Run) -> dict[str, np.ndarray]:
+    """Each (tasks, layers), by `<name>.<span>`. A run that stores none has those of its singular values."""
+    found = {}
+    for span in stored_spans(run):
+        stored = {name: run[f"{name}.{span}"] for name in SUMMARIES if f"{name}.{span}" in run}
+        if not stored and f"singular_values.{span}" in run:
+            stored = _of_singular_values(run[f"singular_values.{span}"])
+        found |= {f"{name}.{span}": values for name, values in stored.items()}
+    return found
+
+
+def _of_singular_values(padded: np.ndarray) -> dict[str, np.ndarray]:
+    found = {name: np.empty(padded.shape[:2], np.float32) for name in _OF_SINGULAR_VALUES}
+    for start in range(0, len(padded), _TASKS_AT_ONCE):
+        tasks = slice(start, start + _TASKS_AT_ONCE)
+        fit = fit_spectrum(np.nan_to_num(padded[tasks].astype(float)))
+        for name, values in found.items():
+            values[tasks] = getattr(fit, name)
+    return found
+
+
+def token_counts(run: Run, names: Iterable[str]) -> dict[str, Counts]:
+    """The counts of each named span. A run that does not store its distinct tokens has its token ids."""
+    marks = zip(*(run[field.name].tolist() for field in fields(Landmarks)), strict=True)
+    by_task = [spans(Landmarks(*task)) for task in marks]
+    counts = {}
+    for name in names:
+        bounds = [task[name] for task in by_task]
+        if f"distinct_tokens.{name}" in run:
+            distinct = run[f"distinct_tokens.{name}"]
+        else:
+            pairs = zip(run["tokens"], bounds, strict=True)
+            distinct = np.array([len(set(ids[start:stop].tolist())) for ids, (start, stop) in pairs])
+        counts[name] = Counts(np.array([stop - start for start, stop in bounds]), distinct)
+    return counts

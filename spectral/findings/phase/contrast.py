@@ -1,0 +1,185 @@
+"""Do two groups of a run's tasks differ: as they are, at equal length and repetition, and beyond the twin?"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from spectral.analysis.adjustment import adjusted_difference, curve, matched
+from spectral.analysis.estimate import Estimate, finite_mean, welch
+from spectral.errors import SpectralError
+from spectral.evidence.format import Run
+from spectral.evidence.summaries import stored_spans, token_counts
+from spectral.findings.phase.task_types import UNIT
+
+GROUPINGS = ("category", "kind", "correct", "parsed", "cut_off")
+_PAPERS_GROUPS = ("reasoning", "factual")
+_FEWEST_MATCHED = 5
+_MATCHED_SHARE = 0.1
+"""Of the smaller group's size: how many texts of each group need a match in the other."""
+_MOST_TERMS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """Two groups of a run's tasks. Each method takes one value for every task of the run."""
+
+    names: tuple[str, str]
+    rows: np.ndarray
+    """The run's tasks that are in either group and have an α. The arrays below follow these."""
+    first: np.ndarray
+    units: np.ndarray
+    unit: str
+    tokens: np.ndarray
+    distinct: np.ndarray
+
+    def sides(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """An array that follows `rows`, split into the two groups."""
+        return values[self.first], values[~self.first]
+
+    def overlap(self, values: np.ndarray) -> bool:
+        """Whether enough texts of each group have their like in the other, in these positive values."""
+        a, b = self.sides(values)
+        needed = max(_FEWEST_MATCHED, _MATCHED_SHARE * min(len(a), len(b)))
+        return bool(min(matched(a, b).sum(), matched(b, a).sum()) >= needed)
+
+    def unit_means(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each group's units' means."""
+        values = values[self.rows]
+        known = np.isfinite(values)
+        counts = np.bincount(self.units, known)
+        means = np.bincount(self.units, np.where(known, values, 0)) / np.where(counts > 0, counts, np.nan)
+        in_first = np.bincount(self.units, self.first) > 0
+        return means[in_first], means[~in_first]
+
+    def raw(self, values: np.ndarray) -> Estimate:
+        """The first group's mean less the second's."""
+        return welch(*self.unit_means(values), self.unit)
+
+    def controlled(self, values: np.ndarray, *also_equal: np.ndarray) -> Estimate:
+        """The same at equal length and repetition, and with a fitted slope on each of `also_equal`."""
+        if self._obstacle:
+            return Estimate(math.nan, n=int(self.units.max()) + 1, unit=self.unit, reason=self._obstacle)
+        covariates = [self._curves, *(other[self.rows] for other in also_equal)]
+        return adjusted_difference(values[self.rows], self.first, covariates, self.units, self.unit)
+
+    @cached_property
+    def _obstacle(self) -> str:
+        a, b = self.sides(self.tokens)
+        if min(len(a), len(b)) < _FEWEST_MATCHED:
+            return f"too few texts ({len(a)} against {len(b)}) to adjust"
+        if not self.overlap(self.tokens):
+            ranges = f"{a.min()} to {a.max()} tokens against {b.min()} to {b.max()}"
+            return f"the groups' lengths overlap too little to adjust ({ranges})"
+        return ""
+
+    @cached_property
+    def _curves(self) -> np.ndarray:
+        """α falls and then rises with length, so a straight line would leave a false difference.
+
+        More texts narrow the interval, so they get curves with more terms, which leave less behind.
+        """
+        terms = max(1, min(round(len(self.rows) ** (1 / 3)), (self.units.max() + 1) // 4, _MOST_TERMS))
+        length, variety = np.log(self.tokens), np.log(self.distinct / self.tokens)
+        columns = [curve(length, terms), curve(variety, math.ceil(terms / 2))]
+        if terms > 2:
+            columns.append(length * variety)
+        return np.column_stack(columns)
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """The first group less the second. Where an estimate cannot be had, it is NaN with a reason."""
+
+    raw: Estimate
+    controlled: Estimate
+    """At equal length and repetition."""
+    beyond_twin: Estimate
+    """At equal length, repetition and α of the untrained twin."""
+
+
+def group_labels(run: Run, by: str = "category") -> np.ndarray:
+    """Each task's group; "" where it has none."""
+    if by not in GROUPINGS:
+        raise SpectralError(
+            f"Cannot group by {by!r}. Choose from {', '.join(GROUPINGS)}. For another column of a task file, "
+            f"measure with --column category={by}."
+        )
+    if by == "correct":
+        return np.select([run[by] == 1, run[by] == 0], ["right", "wrong"], "")
+    return np.where(run[by], "true", "false") if run[by].dtype == bool else run[by]
+
+
+def two_groups(
+    run: Run, by: str = "category", names: tuple[str, str] | None = None, span: str = "whole"
+) -> Groups:
+    """The groups in `names`; by default the only two that there are, or the paper's two."""
+    labels = group_labels(run, by)
+    names = _chosen(labels, by, names)
+    rows = np.flatnonzero(np.isin(labels, names) & np.isfinite(_alpha(run, span)).any(1))
+    for name in names:
+        if name not in labels[rows]:
+            raise SpectralError(f"No text of {name!r} has an α for the span {span}: it is too short in all.")
+    tokens, distinct = token_counts(run, [span])[span]
+    first = labels[rows] == names[0]
+    return Groups(names, rows, first, *_units(run["kind"][rows], first), tokens[rows], distinct[rows])
+
+
+def contrast_alpha(
+    run: Run, groups: Groups, twin: Run | None = None, span: str = "whole", layer: int | None = None
+) -> Contrast:
+    """The three differences in α: of one layer, or of the mean over all."""
+    layers = slice(None) if layer is None else slice(layer, layer + 1)
+    alpha = finite_mean(_alpha(run, span)[:, layers], 1)
+    if twin is None:
+        beyond_twin = Estimate(math.nan, unit=groups.unit, reason="no untrained twin is recorded")
+    elif not np.array_equal(twin["id"], run["id"]):
+        raise SpectralError(f"The twin {twin.path} did not read the tasks of {run.path}.")
+    else:
+        # Fitted, not subtracted: the twin's scale depends on the architecture and its initialisation.
+        beyond_twin = groups.controlled(alpha, finite_mean(_alpha(twin, span)[:, layers], 1))
+    return Contrast(groups.raw(alpha), groups.controlled(alpha), beyond_twin)
+
+
+def _alpha(run: Run, span: str) -> np.ndarray:
+    if f"alpha.{span}" not in run:
+        raise SpectralError(f"The spans in {run.path} are {', '.join(stored_spans(run))}, and not {span}.")
+    return run[f"alpha.{span}"]
+
+
+def _chosen(labels: np.ndarray, by: str, names: tuple[str, str] | None) -> tuple[str, str]:
+    present = [label for label in dict.fromkeys(labels.tolist()) if label]
+    listed = ", ".join(repr(label[:60]) for label in present[:12]) + (", ..." if len(present) > 12 else "")
+    if len(present) < 2:
+        found = f"only {listed}" if present else "none"
+        remedy = (
+            " Name the task file's column with measure --column category=COLUMN." if by == "category" else ""
+        )
+        raise SpectralError(f"A contrast needs two groups, and by {by} this run has {found}.{remedy}")
+    if names is None:
+        if set(_PAPERS_GROUPS) <= set(present):
+            return _PAPERS_GROUPS
+        if len(present) > 2:
+            raise SpectralError(
+                f"By {by} there are {len(present)} groups: {listed}. Pick two with --groups A B."
+            )
+        return present[0], present[1]
+    if names[0] == names[1] or not set(names) <= set(present):
+        raise SpectralError(f"Cannot contrast {names[0]!r} with {names[1]!r}. Pick two of {listed}.")
+    return names
+
+
+def _units(kinds: np.ndarray, first: np.ndarray) -> tuple[np.ndarray, str]:
+    """Each text's independent unit, numbered from 0, and what the units are called.
+
+    Texts of one type share a template, so in a group that is made of several types, a type is one unit.
+    Where most texts are of types that both groups have, types are not what the groups are made of.
+    """
+    types = np.unique(kinds, return_inverse=True)[1]
+    shared = np.isin(types, types[first]) & np.isin(types, types[~first])
+    several = [len(set(types[side])) > 1 and shared.mean() <= 0.5 for side in (first, ~first)]
+    by_type = np.where(first, *several)
+    labels = np.where(by_type, 2 * types + first, -1 - np.arange(len(kinds)))
+    unit = UNIT if all(several) else f"{UNIT} and texts" if any(several) else "texts"
+    return np.unique(labels, return_inverse=True)[1], unit
