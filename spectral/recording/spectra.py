@@ -15,11 +15,14 @@ from spectral.models.capture import precision_name
 from spectral.models.decoding import Transcript
 from spectral.recording.recorder import Numbers
 
+_PREDICTING = "whole_before_answer"
+"""The span from which a right answer is predicted."""
+
 
 def whole_spectrum(transcript: Transcript) -> dict[str, np.ndarray]:
     """The fit and the summaries of all of a transcript's tokens, each (layers,), unrounded."""
     whole = (0, transcript.states.shape[1])
-    (fit,) = _fits(transcript, [whole], [whole])
+    (fit,) = _fits(transcript, [whole], [whole], [])
     numbers = {"alpha": fit.alpha, "r2": fit.r2, "rank": fit.rank}
     numbers |= _summaries(fit, _sizes(transcript.states))
     return {name: values.cpu().numpy() for name, values in numbers.items()}
@@ -28,24 +31,25 @@ def whole_spectrum(transcript: Transcript) -> dict[str, np.ndarray]:
 def span_spectra(transcript: Transcript, named: Mapping[str, Span]) -> Numbers:
     """The fit of each named span at every layer, and for the paper's three spans, the summaries too."""
     summarised = {name: span for name, span in named.items() if name in paper_spans(0, 0)}
-    fits = _fits(transcript, list(named.values()), list(summarised.values()))
+    scored = [named[_PREDICTING]] if _PREDICTING in named else []
+    fits = _fits(transcript, list(named.values()), list(summarised.values()), scored)
     tokens, sizes = [*transcript.prompt, *transcript.response], _sizes(transcript.states)
     numbers: Numbers = {}
     for (name, (start, stop)), fit in zip(named.items(), fits, strict=True):
         measured = {"alpha": fit.alpha, "r2": fit.r2}
         if name in summarised:
             measured |= {"singular_values": fit.singular_values, **_summaries(fit, sizes[:, start:stop])}
-        elif name == "whole_before_answer":  # A signal of a right answer.
-            measured["effective_rank"] = fit.effective_rank
+        elif name == _PREDICTING:
+            measured |= {"effective_rank": fit.effective_rank, "hidden_score": fit.hidden_score}
         numbers |= {f"{measure}.{name}": _stored(values) for measure, values in measured.items()}
         numbers[f"rank.{name}"] = fit.rank.cpu().numpy().astype(np.int32)
         numbers[f"distinct_tokens.{name}"] = np.int32(len(set(tokens[start:stop])))
     return numbers
 
 
-def _fits(transcript: Transcript, spans: list[Span], summarised: list[Span]) -> list[Fit]:
+def _fits(transcript: Transcript, spans: list[Span], summarised: list[Span], scored: list[Span]) -> list[Fit]:
     try:
-        return fit_spans(transcript.states, spans, uncentred=summarised)
+        return fit_spans(transcript.states, spans, uncentred=summarised, scored=scored)
     except SpectralError:
         raise overflow(transcript) from None
 

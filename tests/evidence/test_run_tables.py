@@ -51,7 +51,7 @@ def test_users_text_stays_text(tiny_folder, tmp_path):
     tasks = [{"id": text, "prompt": "Say it again.", "response": text} for text in formulas + harmless]
     tasks[0]["correct"], tasks[1]["correct"] = True, False
     (tmp_path / "tasks.jsonl").write_text("\n".join(map(json.dumps, tasks)))
-    run = record(tiny_plan(tiny_folder, "problems", tasks=tmp_path / "tasks.jsonl"), tmp_path)
+    run = record(tiny_plan(tiny_folder, "problems", tasks=(tmp_path / "tasks.jsonl",)), tmp_path)
     assert status_of("export", run.path, "--out", tmp_path / "run.csv", "--responses") == 0
     with (tmp_path / "run.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))[::3]
