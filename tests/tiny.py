@@ -1,9 +1,12 @@
-"""Tiny models with random weights, and a byte-level tokenizer, built with no network."""
+"""Tiny models with random weights, and a byte-level tokenizer, built with no network; and real ones."""
 
+import pytest
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
+from spectral.models.hub import HubUnreachable
+from spectral.models.source import locate
 from spectral.tasks.suites import builtin_suite
 
 FAMILIES = ("qwen2", "llama", "phi", "phi3", "gpt_neox", "gpt2")
@@ -63,3 +66,13 @@ def save_tiny(folder, family="llama", *, chat=False, **settings):
     tiny_model(family, **settings).save_pretrained(folder)
     tiny_tokenizer(chat=chat).save_pretrained(folder)
     return folder
+
+
+def downloaded(key):
+    """A real model's source, with its weights. Only a hub that cannot be reached skips the test."""
+    source = locate(key)
+    try:
+        source.fetch_weights()
+    except HubUnreachable as error:
+        pytest.skip(str(error))
+    return source

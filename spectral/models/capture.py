@@ -16,6 +16,21 @@ from spectral.errors import SpectralError
 
 CACHE_NAMES = ("cache", "past_key_values", "cache_params")
 """The argument's name differs between transformers releases and architectures."""
+_REFUSED = {
+    "rwkv": ("RWKV", "its state reads padding as text, and it keeps no cache that can be followed"),
+    "recurrent_gemma": ("RecurrentGemma", "its blocks keep their state inside the model, not in a cache"),
+    "gemma3n": ("Gemma 3n", "each block gives several streams, so a token has no single hidden state"),
+}
+"""By the start of the config's `model_type`: the architecture's name, and the reason."""
+
+
+def require_measurable(config: Any) -> None:
+    """Refuses the architectures whose numbers would be wrong. It needs no weights."""
+    for prefix, (name, reason) in _REFUSED.items():
+        if config.model_type.startswith(prefix):
+            raise SpectralError(
+                f"The {name} architecture ({config.model_type}) cannot be measured: {reason}."
+            )
 
 
 def causal_lm(model: Any) -> Any:
@@ -32,6 +47,7 @@ def causal_lm(model: Any) -> Any:
 
 def decoder(model: Any) -> tuple[nn.Module, list[nn.Module]]:
     """The module that runs the blocks, and the blocks."""
+    require_measurable(model.config)
     count = model.config.get_text_config().num_hidden_layers
     # A model that also reads images may have as many blocks in its vision tower, so the decoder comes first.
     for root in (model.get_decoder(), model):
@@ -43,6 +59,7 @@ def decoder(model: Any) -> tuple[nn.Module, list[nn.Module]]:
 
 
 def input_device(model: Any) -> torch.device:
+    """Where token ids go, and so where every block's states are gathered."""
     embedding = model.get_input_embeddings()
     # Weights that accelerate has offloaded are on no device until its hook fetches them.
     return (
@@ -53,15 +70,18 @@ def input_device(model: Any) -> torch.device:
 
 
 def cache_keyword(model: Any) -> str:
+    """The argument by which this model takes its cache."""
     accepted = inspect.signature(model.forward).parameters
     return next((name for name in CACHE_NAMES if name in accepted), CACHE_NAMES[0])
 
 
 def precision_name(dtype: torch.dtype) -> str:
+    """The name that the options and the manifests use, such as `float16`."""
     return str(dtype).removeprefix("torch.")
 
 
 def norm_kind(model: Any) -> str:
+    """`RMSNorm`, `LayerNorm` or `other`, by what the first block holds."""
     names = {type(module).__name__ for module in decoder(model)[1][0].modules()}
     return next((kind for kind in ("RMSNorm", "LayerNorm") if any(kind in name for name in names)), "other")
 

@@ -1,31 +1,92 @@
-"""Whether a model fits, and how many sequences fit beside it."""
+"""Whether a model fits, and how many sequences fit beside it. Sizes are in bytes."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import psutil
 import torch
 
+from spectral.engine.arrays import WORKSPACE_BYTES
 from spectral.errors import SpectralError
 
+PASS_TOKENS = 1024
+"""The most tokens in one forward pass: enough to keep a processor busy, and few enough for their logits."""
 _MOST_ROWS = 128
+_SPARE_TOKENS = 64
+"""The cache rounds its length up, by at most this."""
 _HOST_BATCH_BYTES = 4.5e9
 """Larger batches gain little on a CPU, and this keeps a 1B model in float32 under 10 GB."""
+_USABLE = 0.85
+"""The share of a GPU that is planned for. The rest is for the driver and for gaps in torch's allocator."""
+_LEAST_BATCH_BYTES = 2e9
+"""What a device map leaves free for a batch on each GPU."""
+_UNEVEN = 1.25
+"""Blocks are not split between GPUs, so a GPU may need this much more than an even share of the weights."""
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What recording holds on a model's device."""
+
+    weights: int
+    token: int
+    """Every layer's state, keys and values, for one token of one sequence."""
+    forward: int
+    """The activations and logits of one forward pass."""
+
+    @property
+    def working(self) -> int:
+        """What is needed beside the weights, however small the batch."""
+        return self.forward + WORKSPACE_BYTES
+
+
+def footprint(config: Any, weights: int, itemsize: int) -> Footprint:
+    """The footprint of a model with this text config, whose numbers take `itemsize` bytes each."""
+    layers = [config] * config.num_hidden_layers
+    if getattr(config, "is_heterogeneous", False):
+        layers = list(config.per_layer_config)
+    token = sum(config.hidden_size + _cached(layer) for layer in layers)
+    inner = getattr(layers[-1], "intermediate_size", None)
+    widest = inner if isinstance(inner, int) else 4 * config.hidden_size
+    # Every block's output is held, and again when they are stacked. An MLP holds three wide tensors.
+    activations = (2 * len(layers) * config.hidden_size + 3 * widest) * itemsize
+    # The model's own, then their log-softmax and its entropy in float32.
+    logits = config.vocab_size * (itemsize + 8)
+    return Footprint(weights, token * itemsize, PASS_TOKENS * (activations + logits))
+
+
+def _cached(layer: Any) -> int:
+    """The numbers in one token's keys and values. A recurrent layer is counted as if it had them too."""
+    heads = getattr(layer, "num_attention_heads", 1)
+    usual = getattr(layer, "head_dim", None) or layer.hidden_size // heads
+    key, value = (getattr(layer, name, None) or usual for name in ("qk_head_dim", "v_head_dim"))
+    return int((getattr(layer, "num_key_value_heads", None) or heads) * (key + value))
+
+
+def on_host(device: torch.device) -> bool:
+    """Whether the device uses the machine's own memory."""
+    return device.type in ("cpu", "mps")
 
 
 def memory(device: torch.device, *, spread: bool = False) -> tuple[int, int]:
-    """Free and total bytes on the device; with `spread`, on every GPU and the host together."""
+    """Free and total memory on the device; with `spread`, on every GPU and the host together."""
     host = psutil.virtual_memory()
-    if device.type != "cuda":
+    if on_host(device):
         return host.available, host.total
     if not spread:
         return torch.cuda.mem_get_info(device)
-    free, total = zip(*map(torch.cuda.mem_get_info, range(torch.cuda.device_count())), strict=True)
+    free, total = zip(*_gpus(), strict=True)
     return sum(free) + host.available, sum(total) + host.total
 
 
+def _gpus() -> list[tuple[int, int]]:
+    return [torch.cuda.mem_get_info(index) for index in range(torch.cuda.device_count())]
+
+
 def require(name: str, weights: int, room: int, precision: str, device: torch.device) -> None:
+    """Refuses weights that do not fit in `room`."""
     if weights * 1.05 > room:
         lighter = "a 16-bit precision (which moves α), " if precision == "float32" else ""
         raise SpectralError(
@@ -34,23 +95,54 @@ def require(name: str, weights: int, room: int, precision: str, device: torch.de
         )
 
 
-def bytes_a_token(config: Any, itemsize: int) -> int:
-    """Every layer's state, keys and values."""
-    heads = getattr(config, "num_attention_heads", 1)
-    head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
-    cached = 2 * (getattr(config, "num_key_value_heads", None) or heads) * head_size
-    return int(config.num_hidden_layers * (config.hidden_size + cached) * itemsize)
+def batch_rows(needs: Footprint, tokens: int, device: torch.device, device_map: str | None = None) -> int:
+    """How many sequences of this length to run together.
+
+    It goes by total memory and not by what is free, so that every process plans the same batches.
+    """
+    if on_host(device):
+        rows = min((memory(device)[1] - needs.weights) / 2, _HOST_BATCH_BYTES) // (tokens * needs.token)
+    else:
+        total, weights = memory(device)[1], needs.weights
+        if device_map:
+            holder = _holder(device_map)
+            total, weights = _gpus()[holder][1], min(weights, _shares(needs, device_map)[holder])
+        room = total * _USABLE - weights - needs.working
+        # One row is kept for a prefix that the others share.
+        rows = room // ((tokens + _SPARE_TOKENS) * needs.token) - 1
+    return max(1, min(_MOST_ROWS, int(rows)))
 
 
-def batch_rows(row_bytes: int, spare: int, device: torch.device) -> int:
-    budget = spare / 2 if device.type == "cuda" else min(spare / 2, _HOST_BATCH_BYTES)
-    return max(1, min(_MOST_ROWS, int(budget // row_bytes)))
+def weight_limits(needs: Footprint, device: torch.device, device_map: str) -> dict[int | str, int] | None:
+    """The most weights that a device map may put on each GPU and on the host. None where there is no GPU."""
+    if on_host(device):
+        return None
+    limits: dict[int | str, int] = {
+        index: max(0, min(share, free - needs.working))
+        for index, (share, (free, _)) in enumerate(zip(_shares(needs, device_map), _gpus(), strict=True))
+    }
+    return limits | {"cpu": int(psutil.virtual_memory().available * _USABLE)}
+
+
+def _holder(device_map: str) -> int:
+    """The GPU that gets the embedding, and so gathers every block's states."""
+    return 1 if device_map == "balanced_low_0" and torch.cuda.device_count() > 1 else 0
+
+
+def _shares(needs: Footprint, device_map: str) -> list[int]:
+    """The most weights on each GPU. The holder takes an even share, and more only if the others cannot."""
+    holder = _holder(device_map)
+    shares = [max(0.0, total * _USABLE - needs.working - _LEAST_BATCH_BYTES) for _, total in _gpus()]
+    weights, later = needs.weights * _UNEVEN, shares[holder + 1 :]
+    shares[holder] = min(shares[holder], max(weights / (len(later) + 1), weights - sum(later)))
+    return [int(share) for share in shares]
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    # The CPU's and MPS's allocators raise a plain RuntimeError.
+    """Whether any device's allocator raised this."""
+    # The CPU's and MPS's allocators raise a plain RuntimeError, and so do cuBLAS and cuSOLVER.
     told = isinstance(error, RuntimeError) and any(
-        words in str(error) for words in ("allocate memory", "out of memory")
+        words in str(error) for words in ("allocate memory", "out of memory", "STATUS_ALLOC_FAILED")
     )
     return told or isinstance(error, torch.OutOfMemoryError | MemoryError)
 

@@ -8,6 +8,8 @@ PromptFormat = Literal["plain", "chat", "raw"]
 
 @dataclass(frozen=True)
 class ModelSpec:
+    """One row of the registry."""
+
     key: str
     repo: str
     family: str
@@ -20,6 +22,7 @@ class ModelSpec:
 
     @property
     def name(self) -> str:
+        """The hub id without its owner."""
         return self.repo.rpartition("/")[2]
 
     @property

@@ -3,100 +3,129 @@
 import json
 import re
 from dataclasses import dataclass
-from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from spectral.digest import digest, file_digest
 from spectral.errors import SpectralError
+from spectral.models.hub import download
 from spectral.models.registry import MODELS, ModelSpec, find
 from spectral.text import slug
 
-_SMALL_FILES = ("*.json", "*.jinja", "*.model", "*.txt", "*.py")
-_WEIGHTS = ("model*.safetensors",)  # Other formats are pickles.
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
+_ADAPTER_CONFIG = "adapter_config.json"
+_BASE_NAME = "base_model_name_or_path"
+_SMALL_FILES = ("*.json", "*.jinja", "*.model", "*.txt", "*.py", ADAPTER_WEIGHTS)
+_WEIGHTS = "model*.safetensors"  # Other formats are pickles.
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json")
 _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 _REVISION = re.compile(r"\w[\w+-]*([./][\w+-]+)*")
 
 
 @dataclass(frozen=True)
 class Source:
+    """A model's files, or a LoRA adapter's. Each is fetched when it is first needed."""
+
     name: str
     """A hub id, or the folder's path."""
     spec: ModelSpec | None = None
     is_folder: bool = False
     revision: str | None = None
+    """A branch, tag or commit on the hub, or what `weights` gave for an earlier run."""
 
     @cached_property
     def key(self) -> str:
-        """Known offline. A folder is named after its contents too, so new weights are a new model."""
+        """The name without its revision. A folder's has a digest too, so new weights are a new model."""
         if self.spec:
             return self.spec.key
         return f"{slug(self.label)}-{self.weights[:8]}" if self.is_folder else slug(self.name)
 
     @property
     def label(self) -> str:
+        """The name that is shown and stored, which holds no path."""
         return Path(self.name).name if self.is_folder else self.name
 
     @cached_property
     def folder(self) -> Path:
-        """The config and the tokenizer, downloaded if need be; not yet the weights."""
-        folder = Path(self.name) if self.is_folder else self._download(_SMALL_FILES, self.revision)
-        if not (folder / "config.json").is_file():
-            raise SpectralError(f"{self.name} is not a transformers model: it has no config.json.")
+        """The config and the tokenizer, downloaded if need be; not yet the model's weights."""
+        commit = (self.revision or "").partition(":")[0] or None
+        folder = Path(self.name) if self.is_folder else download(self.name, commit, _SMALL_FILES)
+        if not any((folder / name).is_file() for name in ("config.json", _ADAPTER_CONFIG)):
+            saved = sorted(path.parent.name for path in folder.glob("checkpoint-*/*config.json"))
+            advice = f" Give one of the checkpoints in it, such as {saved[0]}." if saved else ""
+            raise SpectralError(f"{self.name} is not a transformers model: it has no config.json.{advice}")
         return folder
 
     @cached_property
+    def adapter(self) -> dict[str, Any] | None:
+        """An adapter's config, as peft wrote it. None for a whole model."""
+        path = self.folder / _ADAPTER_CONFIG
+        return _read_object(path) if path.is_file() else None
+
+    @cached_property
+    def base(self) -> "Source":
+        """The model that an adapter was trained on. A whole model is its own base."""
+        if self.adapter is None:
+            return self
+        name = str(self.adapter.get(_BASE_NAME) or "")
+        remedy = f"Set {_BASE_NAME} in its {_ADAPTER_CONFIG} to the base model's folder or hub id."
+        if self.is_folder and name and Path(name).is_dir():
+            base = Source(str(Path(name).resolve()), is_folder=True)
+        elif _HUB_ID.fullmatch(name):
+            pinned = (self.revision or "").partition(":")[2]
+            base = Source(name, find(name), revision=pinned or self.adapter.get("revision"))
+        else:
+            raise SpectralError(f"Cannot find {name!r}, the base model of the adapter {self.name}. {remedy}")
+        try:
+            stacked = base.adapter is not None
+        except SpectralError as error:
+            raise type(error)(f"{self.name} is an adapter for {name}. {error}") from error
+        if stacked:
+            raise SpectralError(f"The base model of the adapter {self.name} is an adapter too. {remedy}")
+        return base
+
+    @property
+    def tokenizer_source(self) -> "Source":
+        """An adapter that was saved without a tokenizer has its base model's."""
+        return self if any((self.folder / name).is_file() for name in _TOKENIZER_FILES) else self.base
+
+    @cached_property
     def weights(self) -> str:
-        """The hub's revision, or a digest of the folder's weights, config and tokenizer."""
+        """The hub's commit, or a digest of the folder's files. An adapter's covers its base model too."""
         if not self.is_folder:
-            return self.folder.name
-        paths = (path for pattern in (*_SMALL_FILES, "*.safetensors") for path in self.folder.glob(pattern))
-        return digest({path.name: file_digest(path) for path in paths})
+            return self.folder.name if self.adapter is None else f"{self.folder.name}:{self.base.weights}"
+        paths = {path for pattern in (*_SMALL_FILES, "*.safetensors") for path in self.folder.glob(pattern)}
+        contents = {path.name: file_digest(path) for path in paths}
+        if self.adapter is not None:
+            # What the base model holds counts, and not where it lies.
+            contents[_ADAPTER_CONFIG] = digest(self.adapter | {_BASE_NAME: self.base.weights})
+        return digest(contents)
 
     def fetch_weights(self) -> Path:
+        """The folder of the weights, downloaded if need be. For an adapter, those of its base model."""
+        if self.adapter is not None:
+            return self.base.fetch_weights()
         # Some releases of the hub's client go online even for a revision that is wholly in the cache.
         if not self.is_folder and not all((self.folder / name).is_file() for name in self._shards()):
-            self._download(_WEIGHTS, self.weights)
-        if not any(self.folder.glob(_WEIGHTS[0])):
+            download(self.name, self.weights, [_WEIGHTS])
+        if not any(self.folder.glob(_WEIGHTS)):
             raise SpectralError(f"{self.name} has no safetensors weights, and pickled ones are not read.")
         return self.folder
 
     def _shards(self) -> set[str]:
         index = self.folder / "model.safetensors.index.json"
-        return (
-            set(json.loads(index.read_bytes())["weight_map"].values())
-            if index.is_file()
-            else {"model.safetensors"}
-        )
+        return set(_read_object(index)["weight_map"].values()) if index.is_file() else {"model.safetensors"}
 
-    def _download(self, patterns: tuple[str, ...], revision: str | None) -> Path:
-        from huggingface_hub import snapshot_download
-        from huggingface_hub.utils import tqdm
 
-        class Bar(tqdm):
-            def __init__(self, *args: Any, **options: Any) -> None:
-                # Only a download that takes a while is worth showing.
-                super().__init__(*args, **options | {"delay": 2})
-
-        try:
-            return Path(
-                snapshot_download(
-                    self.name,
-                    revision=revision,
-                    allow_patterns=list(patterns),
-                    ignore_patterns="*/*",
-                    tqdm_class=Bar,
-                )
-            )
-        except Exception as error:  # The hub's client raises its own, its HTTP library's and the system's.
-            cause = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".")
-            near = get_close_matches(self.name.lower(), MODELS, 1) if not self.spec else []
-            advice = (
-                f"Did you mean {near[0]}?" if near else "Check the network and the name, or give a folder."
-            )
-            subject = self.name if self.spec else f"{self.name}, which is no registry key or folder,"
-            raise SpectralError(f"Cannot download {subject} from the hub ({cause}). {advice}") from error
+def _read_object(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise SpectralError(f"Cannot read {path}: {error}.") from error
+    if not isinstance(content, dict):
+        raise SpectralError(f"Cannot read {path}: it is not a JSON object.")
+    return content
 
 
 def locate(name: str) -> Source:
