@@ -1,6 +1,7 @@
 """Window α of batched sequences that arrive a few tokens at a time, with padding anywhere."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -19,6 +20,21 @@ _UNSOLVED_BYTES = 2**28
 Solver = Callable[[], Tensor]
 
 
+@dataclass(frozen=True)
+class Tail:
+    """The last `window` - 1 tokens of each sequence, which the next windows reach back to."""
+
+    states: Tensor
+    """(tokens, layers, batch, hidden)."""
+    valid: Tensor
+    """(batch, tokens): false at the front, where a sequence has fewer."""
+
+    def last(self, counts: Tensor) -> "Tail":
+        """With only so many tokens of each sequence."""
+        from_end = torch.arange(len(self.states), 0, -1)
+        return Tail(self.states, self.valid & (from_end <= counts[:, None]).to(self.valid.device))
+
+
 class WindowStream:
     """Holds the states of a bounded number of positions, after the last `window` - 1 tokens before them.
 
@@ -27,77 +43,117 @@ class WindowStream:
     """
 
     def __init__(self, layers: int, window: int) -> None:
-        self._layers, self._kept = layers, checked_window(window) - 1
-        self._states = torch.empty(0)
+        self.layers, self._kept = layers, checked_window(window) - 1
+        self._states: Tensor | None = None
         """(positions, layers, batch, hidden), so that one step's states lie together."""
-        self._slots: Sequence[Tensor] = ()
-        self._kept_valid = self._every_row = torch.empty(0)
-        self._waiting: list[Tensor] = []
+        self._kept_valid = self._every_row = self._slots = torch.empty(0)
+        self._first: Tail | None = None
+        self._waiting: list[tuple[Tensor, Tensor]] = []
         self._waiting_positions = 0
         self._unsolved: list[Solver] = []
         self._unsolved_bytes = 0
         self._long_step: list[Solver] = []
         self._alpha: list[Tensor] = []
         self._valid: list[Tensor] = []
+        self._alive: list[Tensor] = []
 
-    def push(self, layers: Sequence[Tensor], valid: Tensor | None = None) -> None:
-        """Adds each layer's (batch, tokens, hidden) states, for up to `BUFFER` tokens.
+    def follow(self, tail: Tail) -> None:
+        """Lets the first windows reach back into another stream's last tokens."""
+        self._first = tail
 
-        `valid` is (batch, tokens), and false on padding.
+    def push(
+        self, layers: Sequence[Tensor], valid: Tensor | None = None, alive: Tensor | None = None
+    ) -> None:
+        """Adds each layer's (batch, tokens, hidden) states.
+
+        `valid` is (batch, tokens), and false on padding, which windows skip. `alive` is (batch, 1), and false
+        for a sequence that has ended, which gets no α.
         """
         count = layers[0].shape[1]
-        if not self._slots:
-            self._allocate(layers[0])
-        if self._kept + self._waiting_positions + count > len(self._slots):
-            self._flush()
-        at = self._kept + self._waiting_positions
         if torch.is_grad_enabled():
             layers = [states.detach() for states in layers]
+        if count > BUFFER:
+            for start in range(0, count, BUFFER):
+                part = slice(start, start + BUFFER)
+                self.push(
+                    [states[:, part] for states in layers], valid if valid is None else valid[:, part], alive
+                )
+            return
+        buffer = self._buffer(layers[0])
+        if self._kept + self._waiting_positions + count > len(buffer):
+            self._flush()
+        at = self._kept + self._waiting_positions
         if count == 1:
             torch.cat(list(layers), out=self._slots[at])
         else:
-            self._states[at : at + count] = torch.stack(list(layers)).movedim(2, 0)
-        self._waiting.append(self._mask(valid, count))
+            for place, states in zip(buffer[at : at + count].movedim(0, 2), layers, strict=True):
+                place.copy_(states)
+        self._waiting.append((self._mask(valid, count), self._mask(alive, count)))
         self._waiting_positions += count
 
-    def push_layer(self, layer: int, states: Tensor, valid: Tensor | None = None) -> None:
+    def push_layer(
+        self, layer: int, states: Tensor, valid: Tensor | None = None, alive: Tensor | None = None
+    ) -> None:
         """Adds a longer step's states, for each layer in turn, holding none of them."""
-        if not self._slots:
-            self._allocate(states)
+        buffer, own, count = self._buffer(states), slice(layer, layer + 1), states.shape[1]
         self._flush()
-        own = slice(layer, layer + 1)
-        joined = torch.cat([self._states[: self._kept, own], states.detach().movedim(1, 0)[:, None]])
-        self._long_step.append(self._advance(own, joined, self._mask(valid, states.shape[1])))
-        if layer == self._layers - 1:
+        joined = torch.cat([buffer[: self._kept, own], states.detach().movedim(1, 0)[:, None]])
+        self._long_step.append(self._advance(own, joined, self._mask(valid, count), self._mask(alive, count)))
+        if layer == self.layers - 1:
             parts, self._long_step = self._long_step, []
             self._defer(lambda: torch.cat([part() for part in parts], 1))
 
     def read(self) -> tuple[Tensor, Tensor]:
-        """α so far, (batch, layers, positions), and which (batch, positions) are tokens."""
+        """α so far, (batch, layers, positions), and which (batch, positions) are tokens before an end."""
         self._flush()
         self._solve()
         if not self._alpha:
-            return torch.empty(0, self._layers, 0, dtype=torch.float64), torch.empty(0, 0, dtype=torch.bool)
-        self._alpha, self._valid = [torch.cat(self._alpha, -1)], [torch.cat(self._valid, -1)]
-        return self._alpha[0].clone(), self._valid[0].clone()
+            return torch.empty(0, self.layers, 0, dtype=torch.float64), torch.empty(0, 0, dtype=torch.bool)
+        for parts in (self._alpha, self._valid, self._alive):
+            parts[:] = [torch.cat(parts, -1)]
+        return self._alpha[0].clone(), self._valid[0] & self._alive[0]
 
-    @torch.inference_mode(False)  # Or a stream begun in that mode could not be read outside it.
-    def _allocate(self, like: Tensor) -> None:
-        batch, _, hidden = like.shape
-        room = max(BUFFER, min(_MOST_POSITIONS, _SPARE_BYTES // (self._layers * like[:, 0].nbytes)))
-        self._states = like.new_empty(self._kept + room, self._layers, batch, hidden)
-        self._slots = [position.view(-1, 1, hidden) for position in self._states]
-        self._kept_valid = like.new_zeros(batch, self._kept, dtype=torch.bool)
-        self._every_row = like.new_ones(batch, 1, dtype=torch.bool)
+    def valid(self) -> Tensor:
+        """Which (batch, positions) of those that have been read are not padding."""
+        return torch.cat(self._valid, -1)
 
-    def _mask(self, valid: Tensor | None, count: int) -> Tensor:
-        return self._every_row.expand(-1, count) if valid is None else valid.to(self._states.device)
+    def tail(self) -> Tail | None:
+        """None if nothing has been pushed, or only some layers of the last step."""
+        self._flush()
+        if self._states is None or self._long_step:
+            return None
+        return Tail(self._states[: self._kept].clone(), self._kept_valid)
+
+    def release(self) -> None:
+        """Frees the states. What has been worked out can still be read."""
+        self._states, self._first, self._slots = None, None, torch.empty(0)
+        self._waiting, self._unsolved, self._long_step = [], [], []
+
+    def _buffer(self, like: Tensor) -> Tensor:
+        if self._states is None:
+            batch, _, hidden = like.shape
+            room = max(BUFFER, min(_MOST_POSITIONS, _SPARE_BYTES // (self.layers * like[:, 0].nbytes)))
+            with torch.inference_mode(False):  # Or a stream begun in that mode could not be read outside it.
+                self._states = like.new_empty(self._kept + room, self.layers, batch, hidden)
+                self._slots = self._states.view(len(self._states), -1, 1, hidden)
+            self._every_row = like.new_ones(batch, 1, dtype=torch.bool)
+            self._kept_valid = like.new_zeros(batch, self._kept, dtype=torch.bool)
+            if self._first is not None:
+                self._states[: self._kept] = self._first.states
+                self._kept_valid = self._first.valid.to(like.device)
+        return self._states
+
+    def _mask(self, mask: Tensor | None, count: int) -> Tensor:
+        mask = self._every_row if mask is None else mask.to(self._every_row.device)
+        return mask if count == 1 else mask.expand(-1, count)
 
     def _flush(self) -> None:
-        if self._waiting:
-            states, valid = self._states[: self._kept + self._waiting_positions], torch.cat(self._waiting, 1)
+        if self._waiting and self._states is not None:
+            states = self._states[: self._kept + self._waiting_positions]
+            valid, alive = (torch.cat(masks, 1) for masks in zip(*self._waiting, strict=True))
+            solver = self._advance(slice(0, self.layers), states, valid, alive)
             self._waiting, self._waiting_positions = [], 0
-            self._defer(self._advance(slice(0, self._layers), states, valid))
+            self._defer(solver)
 
     def _defer(self, solver: Solver) -> None:
         self._unsolved.append(solver)
@@ -110,7 +166,7 @@ class WindowStream:
             del self._unsolved[0]
         self._unsolved_bytes = 0
 
-    def _advance(self, layers: slice, states: Tensor, valid: Tensor) -> Solver:
+    def _advance(self, layers: slice, states: Tensor, valid: Tensor, alive: Tensor) -> Solver:
         """Takes in these layers' kept and new states, and returns what will give the new positions' α."""
         kept = self._kept
         known = torch.cat([self._kept_valid, valid], 1)
@@ -119,21 +175,24 @@ class WindowStream:
         moved = known.gather(1, order)
         if not (states.is_cpu and torch.equal(moved, known)):
             states = states.gather(0, order.T[:, None, :, None].expand_as(states))
-        # A window that starts on a token and ends on a new position, which is the one that it belongs to.
-        wanted = (moved[:, :-kept] & (order[:, kept:] >= kept)).expand(states.shape[1], -1, -1)
-        windows = self._windows(states.movedim(0, 2), wanted)
+        # A window starts on a token, and belongs to the position that it ends on: a new one, before an end.
+        owners = torch.cat([torch.zeros_like(self._kept_valid), alive], 1).gather(1, order)
+        # With nothing kept yet, the first windows would start on no token.
+        skipped = 0 if self._valid or self._first else min(kept, valid.shape[1] - 1)
+        wanted = (moved[:, skipped:-kept] & owners[:, skipped + kept :]).expand(states.shape[1], -1, -1)
+        windows = self._windows(states[skipped:].movedim(0, 2), wanted)
         last = states[-kept:]
-        self._states[:kept, layers] = last.clone() if len(states) < 2 * kept else last
-        if layers.stop == self._layers:
+        self._buffer(states)[:kept, layers] = last.clone() if len(states) < 2 * kept else last
+        if layers.stop == self.layers:
             self._kept_valid = moved[:, -kept:]
             self._valid.append(valid)
+            self._alive.append(alive)
 
         def solve() -> Tensor:
             alpha = windows().transpose(0, 1)
-            places = order[:, None, kept:].expand_as(alpha).to(alpha.device)
-            return alpha.new_full((*alpha.shape[:2], known.shape[1]), torch.nan).scatter(2, places, alpha)[
-                ..., kept:
-            ]
+            places = order[:, None, skipped + kept :].expand_as(alpha).to(alpha.device)
+            placed = alpha.new_full((*alpha.shape[:2], known.shape[1]), torch.nan).scatter(2, places, alpha)
+            return placed[..., kept:]
 
         return solve
 

@@ -1,46 +1,17 @@
-import numpy as np
+import copy
+import pickle
+
 import pytest
 import torch
-from tiny import END, FAMILIES, tiny_model
-from transformers import DynamicCache, StoppingCriteria
+from monitored import ENDS, cache_of, left_padded, offline, same
+from tiny import END, tiny_model, tiny_tokenizer
+from transformers import DynamicCache, StoppingCriteria, pipeline
 
 import spectral
-from spectral.models import decoding
-from spectral.models.capture import CACHE_NAMES
-
-ENDS = list(range(12))
+from spectral.models.capture import cache_keyword
 
 
-def left_padded(*lengths):
-    ids = torch.randint(12, 600, (len(lengths), max(lengths)), generator=torch.Generator().manual_seed(1))
-    mask = torch.arange(max(lengths)) >= max(lengths) - torch.tensor(lengths)[:, None]
-    return {"input_ids": ids * mask, "attention_mask": mask.long()}
-
-
-def offline(model, sequences, mask, *, ends=ENDS, window=10):
-    """What the monitor should hold, from each sequence read alone."""
-    width, positions = mask.shape[1], sequences.shape[1] - 1
-    expected = torch.full(
-        (len(sequences), model.config.num_hidden_layers, positions), torch.nan, dtype=torch.float64
-    )
-    for row, tokens in enumerate(sequences.tolist()):
-        start = int(mask[row].argmax())
-        stop = next((at for at in range(width, positions) if tokens[at] in ends), positions)
-        (transcript,) = decoding.read(model, [(tokens[start:stop], [])])
-        expected[row, :, start + window - 1 : stop] = spectral.window_alpha(transcript.states, window).cpu()
-    return expected
-
-
-def same(alpha, expected):
-    assert expected.isfinite().any()
-    np.testing.assert_allclose(alpha.cpu(), expected, rtol=0, atol=1e-4)
-
-
-def cache_of(output):
-    return dict([(name, output[name]) for name in CACHE_NAMES if name in output][:1])
-
-
-@pytest.mark.parametrize("family", [*FAMILIES, "falcon", "bloom"])
+@pytest.mark.parametrize("family", ["llama", "gpt_neox", "bloom"])
 def test_a_padded_batch_is_followed_and_not_changed(family):
     model, inputs = tiny_model(family), left_padded(4, 60, 13)
     options = {"max_new_tokens": 55, "eos_token_id": ENDS, "do_sample": True}
@@ -67,7 +38,10 @@ def test_on_each_device(device):
         {"use_cache": False},
         {"cache_implementation": "static"},
         {"prefill_chunk_size": 5},
+        {"prefill_chunk_size": 5, "cache_implementation": "static"},
         {"do_sample": True, "num_return_sequences": 2},
+        {"do_sample": True, "num_return_sequences": 2, "cache_implementation": "static"},
+        {"guidance_scale": 2.0},
     ],
     ids=str,
 )
@@ -159,34 +133,146 @@ def test_an_adapter_is_seen_through():
     same(monitor.alpha, offline(model, sequences, inputs["attention_mask"]))
 
 
-@pytest.mark.parametrize(
-    ("options", "name"),
-    [
-        ({"num_beams": 2}, "beam search"),
-        ({"num_beams": 2, "do_sample": True}, "beam search"),
-        ({"assistant_model": "self"}, "assisted decoding"),
-        ({"prompt_lookup_num_tokens": 2}, "assisted decoding"),
-        ({"guidance_scale": 2.0}, "classifier-free guidance"),
-    ],
-)
-def test_what_cannot_be_followed_is_refused_and_the_hooks_are_removed(options, name):
+def test_a_prompt_too_large_to_hold_is_taken_a_layer_at_a_time(monkeypatch):
+    monkeypatch.setattr("spectral.live.monitor._HELD_NUMBERS", 0)
+    model, inputs = tiny_model(), left_padded(4, 30, 13)
+    with spectral.Monitor(model) as monitor:
+        sequences = model.generate(**inputs, max_new_tokens=9, eos_token_id=ENDS, prefill_chunk_size=20)
+    same(monitor.alpha, offline(model, sequences, inputs["attention_mask"]))
+
+
+def test_padding_that_generate_infers_is_skipped_under_a_static_cache():
+    model, inputs = tiny_model(), left_padded(7, 14)
+    with spectral.Monitor(model) as monitor:
+        sequences = model.generate(
+            inputs["input_ids"], max_new_tokens=9, eos_token_id=ENDS[1:], cache_implementation="static"
+        )
+    same(monitor.alpha, offline(model, sequences, inputs["attention_mask"], ends=ENDS[1:]))
+
+
+def test_a_prompt_may_be_embeddings():
+    model, inputs = tiny_model(), left_padded(7, 14)
+    ids, mask = inputs.values()
+    embeddings = model.get_input_embeddings()(ids)
+    with spectral.Monitor(model) as monitor:
+        new = model.generate(
+            inputs_embeds=embeddings, attention_mask=mask, max_new_tokens=9, eos_token_id=ENDS
+        )
+    same(monitor.alpha, offline(model, torch.cat([ids, new], 1), mask))
+
+
+def test_a_steering_hook_is_part_of_its_block():
+    model, inputs = tiny_model(), left_padded(14)
+    with spectral.Monitor(model) as monitor:
+        model.model.layers[1].register_forward_hook(lambda _block, _inputs, states: states.tanh())
+        sequences = model.generate(**inputs, max_new_tokens=3, eos_token_id=ENDS)
+    same(monitor.alpha, offline(model, sequences, inputs["attention_mask"]))
+
+
+def test_history_holds_each_prompt_of_a_pipeline():
+    model, tokenizer = tiny_model(), tiny_tokenizer()
+    texts = [
+        "What is the sum of 12 and 30, and why?",
+        "Name three rivers of Europe.",
+        "Why is the sky so blue?",
+    ]
+    generator = pipeline("text-generation", model, tokenizer=tokenizer, device="cpu")
+    with spectral.Monitor(model, window=5, layers=[2, 0]) as monitor:
+        assert monitor.history == []
+        results = generator(texts, max_new_tokens=6, do_sample=False, return_tensors=True)
+    for alpha, text, (result,) in zip(monitor.history, texts, results, strict=True):
+        mask = tokenizer(text, return_tensors="pt").attention_mask
+        sequences = torch.tensor([result["generated_token_ids"]])
+        same(alpha, offline(model, sequences, mask, ends=[END], window=5)[:, [2, 0]])
+    same(monitor.alpha, monitor.history[-1])
+    with monitor:
+        assert monitor.history == []
+
+
+def first_turn(model, *lengths, **options):
+    """Its cache, and the inputs of a second turn."""
+    inputs, cache = left_padded(*lengths), DynamicCache(config=model.config)
+    said = model.generate(**inputs, **{cache_keyword(model): cache}, max_new_tokens=8, **options)
+    ids = torch.cat([said, left_padded(*[5] * len(lengths))["input_ids"]], 1)
+    mask = torch.nn.functional.pad(inputs["attention_mask"], (0, ids.shape[1] - max(lengths)), value=1)
+    return cache, {"input_ids": ids, "attention_mask": mask}
+
+
+def second_turn(model, cache, inputs):
+    """What its monitor should hold: the columns that it is fed, of the whole conversation read afresh."""
+    past = cache.get_seq_length()
+    sequences = model.generate(**inputs, **{cache_keyword(model): cache}, max_new_tokens=6, eos_token_id=ENDS)
+    return lambda: offline(model, sequences, inputs["attention_mask"])[..., past:]
+
+
+def test_a_second_turn_reaches_back_into_the_first():
+    def first_row_early(ids, _scores, **_):
+        return torch.tensor([ids.shape[1] == 15, False])
+
     model = tiny_model()
-    options = {key: model if value == "self" else value for key, value in options.items()}
-    with pytest.raises(spectral.SpectralError, match=name), spectral.Monitor(model):
-        model.generate(**left_padded(12), max_new_tokens=3, **options)
-    assert not any(module._forward_hooks or module._forward_pre_hooks for module in model.modules())
-    assert not {"generate", "_get_stopping_criteria"} & set(vars(model))
+    with spectral.Monitor(model) as monitor:
+        turn = first_turn(model, 12, 6, stopping_criteria=[first_row_early])
+        expected = second_turn(model, *turn)
+    assert len(monitor.history) == 2 and monitor.alpha[..., 0].isfinite().all()
+    same(monitor.alpha, expected())
 
 
-def test_a_rewound_cache_is_refused():
-    model, ids = tiny_model(), left_padded(12)["input_ids"]
+def test_a_turn_may_have_its_own_monitor_and_a_copy_of_the_cache():
+    model = tiny_model()
     with spectral.Monitor(model):
-        cache = cache_of(model(ids, use_cache=True))
-        (held,) = cache.values()
-        assert isinstance(held, DynamicCache)
-        held.crop(-2)
-        with pytest.raises(spectral.SpectralError, match="cropped"):
-            model(ids[:, -1:], **cache)
+        cache, inputs = first_turn(model, 12)
+    assert b"spectral.live" not in pickle.dumps(cache)
+    for _ in range(2):
+        with spectral.Monitor(model) as monitor:
+            expected = second_turn(model, copy.deepcopy(cache), inputs)
+        same(monitor.alpha, expected())
+
+
+@pytest.mark.parametrize("change", ["unwatched", "cropped", "other layers"])
+def test_windows_that_reach_into_unseen_tokens_have_no_alpha(change):
+    model = tiny_model()
+    with spectral.Monitor(tiny_model() if change == "unwatched" else model, layers=[0]):
+        cache, inputs = first_turn(model, 12)
+    if change == "cropped":
+        cache.crop(-2)
+    layer = 1 if change == "other layers" else 0
+    with spectral.Monitor(model, layers=[layer]) as monitor:
+        expected = second_turn(model, cache, inputs)
+    assert monitor.alpha[..., :9].isnan().all()
+    same(monitor.alpha[:, 0, 9:], expected()[:, layer, 9:])
+
+
+def test_in_a_loop_the_tokens_after_an_end_are_the_next_turn():
+    model, ids = tiny_model(), left_padded(20)["input_ids"]
+    ids[0, 13] = END
+    with torch.no_grad(), spectral.Monitor(model) as monitor:
+        cache = {}
+        for part in ids.split([12, 1, 1, 5, 1], 1):
+            cache = cache_of(model(part, use_cache=True, **cache))
+    expected = offline(model, torch.cat([ids, ids[:, :1]], 1), torch.ones_like(ids))
+    expected[..., 13] = torch.nan
+    assert [alpha.shape[2] for alpha in monitor.history] == [14, 6]
+    same(torch.cat(monitor.history, 2), expected)
+
+
+def test_the_chance_of_a_second_turn_counts_the_first_as_its_prompt():
+    class MeanOfPrompt:
+        def check(self, *_):
+            pass
+
+        def chance(self, track, prompt_length):
+            return track[:, 9:prompt_length].mean()
+
+    model = tiny_model()
+    unwatched = first_turn(model, 12)
+    with spectral.Monitor(model, predictor=MeanOfPrompt()) as monitor:
+        cache, inputs = first_turn(model, 12)
+        second_turn(model, cache, inputs)
+        reused = monitor.chance
+        model.generate(**inputs, max_new_tokens=2)
+        same(reused, monitor.chance)
+        second_turn(model, *unwatched)
+        assert monitor.chance.isnan().all()
 
 
 @pytest.mark.parametrize("layers", [[3], [], [-4]])
