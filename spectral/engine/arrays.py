@@ -31,7 +31,7 @@ SOLVER_BATCH = 512
 """Matrices in one call of a GPU's eigenvalue solver, which takes about 0.5 MB for each, however small."""
 _GPU_ELEMENTS = 2**24
 _HOST_DEVICES = ("cpu", "mps")  # MPS has no float64.
-_WORTH_THREADS = 4e7
+_WORTH_THREADS = 1e8
 """Operations below which starting threads costs more than it saves."""
 _blas_setting = Lock()
 
@@ -102,14 +102,18 @@ def tile_elements(like: Array) -> int:
     return _GPU_ELEMENTS if is_tensor(like) else 2**17
 
 
-def diagonal_blocks(gram: Array, size: int) -> Array:
-    """A view of every square block on the diagonal: (..., n, n) -> (..., n - size + 1, size, size)."""
-    shape = (*gram.shape[:-2], gram.shape[-1] - size + 1, size, size)
-    *outer, row, column = gram.stride() if is_tensor(gram) else gram.strides
-    strides = (*outer, row + column, row, column)
-    if is_tensor(gram):
-        return gram.as_strided(shape, strides)
-    return np.lib.stride_tricks.as_strided(gram, shape, strides, writeable=False)
+def sliding(array: Array, size: int, step: int, axis: int) -> Array:
+    """A view of `size` entries of an axis, from every `step`th on. They become a new last axis."""
+    if is_tensor(array):
+        return array.unfold(axis, size, step)
+    shape, strides = [*array.shape, size], [*array.strides, array.strides[axis]]
+    shape[axis], strides[axis] = (shape[axis] - size) // step + 1, strides[axis] * step
+    return np.lib.stride_tricks.as_strided(array, shape, strides, writeable=False)
+
+
+def descending(values: Array) -> Array:
+    """Sorted along the last axis."""
+    return values.sort(descending=True).values if is_tensor(values) else np.sort(values)[..., ::-1]
 
 
 @cache

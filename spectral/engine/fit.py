@@ -79,19 +79,18 @@ def participation_ratio(values: Array) -> Array:
 def fit_spectrum(values: Array, cut: float = CUT) -> Fit:
     """Least squares of ln σₖ on ln k, for descending float64 `values` of shape (..., k)."""
     xp = namespace(values)
-    dot = xp.linalg.vecdot
     kept = values > cut * values[..., :1]
     weight = xp.asarray(kept, dtype=xp.float64)
-    rank = dot(weight, weight)
-    enough = rank >= FEWEST
-    count = xp.where(enough, rank, math.nan)
-
-    def centred(logs: Array) -> Array:
-        return (logs - (dot(logs, weight) / count)[..., None]) * weight
-
-    x = centred(xp.log(xp.arange(1, values.shape[-1] + 1, dtype=xp.float64, device=values.device)))
-    y = centred(xp.log(xp.where(kept, values, 1.0)))
-    xx, xy, yy = xp.where(enough, dot(x, x), math.nan), dot(x, y), dot(y, y)
+    log_k = xp.log(xp.arange(1, values.shape[-1] + 1, dtype=xp.float64, device=values.device))
+    ones = xp.ones_like(log_k)
+    rank = weight @ ones
+    count = xp.where(rank >= FEWEST, rank, math.nan)
+    # Measured from the largest value, the logarithms of a flat spectrum are exactly zero.
+    y = xp.log(xp.where(kept, values / xp.where(kept[..., :1], values[..., :1], 1.0), 1.0))
+    x_sum, y_sum = weight @ log_k, y @ ones
+    xx = weight @ (log_k * log_k) - x_sum * x_sum / count
+    xy = y @ log_k - x_sum * y_sum / count
+    yy = (y * y) @ ones - y_sum * y_sum / count
     flat = yy < 1e-24  # A line fits it perfectly, and the usual ratio would be round-off over round-off.
-    r2 = xp.where(flat & enough, 1.0, xy * xy / (xx * xp.where(flat, 1.0, yy)))
+    r2 = xp.where(flat, 1.0, xy * xy / (xx * xp.where(flat, 1.0, yy)))
     return Fit(-xy / xx, r2, xp.asarray(rank, dtype=xp.int64), values * weight)

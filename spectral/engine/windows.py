@@ -1,12 +1,13 @@
 """α of every window of consecutive tokens.
 
 A window's centred spectrum depends only on the steps between its tokens. Neighbouring windows share most of
-those steps, so one Gram matrix of a stretch of steps holds them all as blocks; and since no mean is
+those steps, so one band of products between nearby steps holds all their Gram matrices; and since no mean is
 subtracted or carried along, nothing cancels and nothing drifts.
 """
 
 import math
 import operator
+from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
@@ -15,14 +16,15 @@ import numpy as np
 from spectral.engine.arrays import (
     Array,
     as_matrices,
-    diagonal_blocks,
     in_groups,
+    is_tensor,
     namespace,
     scratch,
+    sliding,
     tile_elements,
 )
 from spectral.engine.fit import FEWEST, fit_spectrum
-from spectral.engine.spectrum import from_gram, from_svd
+from spectral.engine.spectrum import from_gram, from_svd, not_finite
 from spectral.errors import SpectralError
 
 WINDOW = 10
@@ -49,60 +51,107 @@ def track(matrices: Array, window: int, wanted: Array | None = None) -> Array:
     alpha = scratch(matrices, count, max(tokens - window + 1, 0))
     if wanted is None:
         wanted = xp.broadcast_to(xp.ones(1, dtype=xp.bool, device=matrices.device), alpha.shape)
-    stretch = max(window, 2**16 // window**2)
 
-    def fill(start: int, group: slice) -> None:
-        piece, here = matrices[group, start : start + stretch + window - 1], slice(start, start + stretch)
-        values, doubtful = solve_windows(step_grams(piece, window), hidden, wanted[group, here])
+    def fill(group: slice, here: slice) -> None:
+        piece = matrices[group, here.start : here.stop + window - 1]
+        found, doubtful = _solve(step_products(piece, window), hidden, wanted[group, here])
         places = xp.argwhere(doubtful)
         step = max(1, tile_elements(piece) // (window * max(hidden, 1)))
         for first in range(0, len(places), step):
             at, begin = places[first : first + step].T
             members = begin[:, None] + xp.arange(window, device=piece.device)
-            values[at, begin] = from_svd(piece[at[:, None], members])
-        alpha[group, here] = fit_spectrum(values).alpha
+            found[at, begin] = fit_spectrum(from_svd(piece[at[:, None], members])).alpha
+        alpha[group, here] = found
 
-    for start in range(0, alpha.shape[1], stretch):
-        size = min(stretch, alpha.shape[1] - start)
-        cost = size * window * (4 * hidden + 1000 * window)
-        in_groups(partial(fill, start), matrices, held=8 * size * window**2, cost=cost)
+    in_pieces(fill, alpha, window, hidden)
     return alpha
 
 
-def step_grams(matrices: Array, window: int) -> Array:
-    """Products of each window's steps: (matrices, windows, window - 1, window - 1). No GPU is waited for."""
+def track_from_products(products: Array, hidden: int, wanted: Array) -> Array:
+    """As `track`, when only `step_products` were kept, so that no SVD can refine a window in doubt."""
+    xp = namespace(products)
+    lags = products.shape[-1]
+    alpha = scratch(products, *wanted.shape)
+
+    def fill(group: slice, here: slice) -> None:
+        piece = products[group, here.start : here.stop + lags - 1]
+        finite = sliding(xp.isfinite(piece[..., 0]), lags, 1, 1).all(-1)
+        if (wanted[group, here] & ~finite).any():
+            raise not_finite()
+        alpha[group, here], _ = _solve(piece, hidden, wanted[group, here])
+
+    in_pieces(fill, alpha, lags + 1, hidden)
+    return alpha
+
+
+def in_pieces(fill: Callable[[slice, slice], None], alpha: Array, window: int, hidden: int) -> None:
+    """Calls `fill(matrices, windows)` on pieces that cover `alpha`, each of a bounded size."""
+    windows = alpha.shape[1]
+    stretch = max(window, 2**17 // window**2)
+    for start in range(0, windows, stretch):
+        size = min(stretch, windows - start)
+        work = partial(lambda here, group: fill(group, here), slice(start, start + size))
+        in_groups(work, alpha, held=4 * size * window**2, cost=size * window * (4 * hidden + 400 * window))
+
+
+def step_products(matrices: Array, window: int) -> Array:
+    """Each step's product with itself and the next `window` - 2: (matrices, tokens - 1, window - 1).
+
+    Products that would reach past the last token mean nothing. No GPU is waited for.
+    """
     xp = namespace(matrices)
     count, tokens, hidden = matrices.shape
-    windows = tokens - window + 1
-    grams = scratch(matrices, count, windows, window - 1, window - 1)
-    # Longer stretches compute more products that no window uses; shorter ones convert tokens more often.
-    stretch = math.ceil(windows / math.ceil(windows / max(24, 2 * window)))
-    rows = stretch + window - 1
-    step = max(1, min(count, tile_elements(matrices) // (2 * rows * max(hidden, 1))))
-    points, steps = scratch(matrices, step, rows, hidden), scratch(matrices, step, rows - 1, hidden)
-    for first in range(0, count, step):
-        for start in range(0, windows, stretch):
-            source = matrices[first : first + step, start : start + rows]
-            tile = points[: len(source), : source.shape[1]]
-            tile[...] = source
-            moves = xp.subtract(tile[:, 1:], tile[:, :-1], out=steps[: len(source), : source.shape[1] - 1])
-            grams[first : first + step, start : start + stretch] = diagonal_blocks(
-                moves @ moves.mT, window - 1
-            )
-    return grams
+    lags = window - 1
+    # Larger blocks compute more products that no window uses; smaller ones leave a GPU idle.
+    block = max(16 if is_tensor(matrices) else 4, lags // 2)
+    products = scratch(matrices, count, tokens - 1, lags)
+    room = max(4 * window, tile_elements(matrices) // max(hidden, 1))
+    stretch = min(tokens - 1, room)
+    rows = min(tokens, stretch + lags)
+    together = max(1, min(count, room // rows))
+    # The tokens of several matrices are laid end to end, so that one call multiplies all their blocks.
+    points = scratch(matrices, together * rows, hidden)
+    steps = scratch(matrices, together * rows + block + lags, hidden)
+    blocks = sliding(steps, block + lags - 1, block, 0)
+    for first in range(0, count, together):
+        for start in range(0, tokens - 1, stretch):
+            source = matrices[first : first + together, start : start + rows]
+            taken, length = source.shape[:2]
+            total = taken * length
+            points[:total].reshape(source.shape)[...] = source
+            xp.subtract(points[1:total], points[: total - 1], out=steps[: total - 1])
+            steps[total - 1 : total + block + lags] = 0.0
+            used = blocks[: math.ceil(total / block)]
+            crossed = (used[..., :block].mT @ used).reshape(len(used), -1)
+            # Row i of a block's products has its lags from column i on.
+            band = sliding(crossed, lags, block + lags, 1).reshape(-1, lags)[:total]
+            new = min(stretch, length - 1)
+            products[first : first + taken, start : start + new] = band.reshape(taken, length, lags)[:, :new]
+    return products
 
 
-def solve_windows(grams: Array, hidden: int, wanted: Array) -> tuple[Array, Array]:
-    """Singular values from `step_grams`, zero for a window that is not wanted, and which are in doubt."""
-    xp = namespace(grams)
-    leading, size = grams.shape[:-2], grams.shape[-1]
+def _solve(products: Array, hidden: int, wanted: Array) -> tuple[Array, Array]:
+    """From `step_products`, α of the (matrices, windows) that are `wanted`, and which are in doubt."""
+    xp = namespace(products)
+    size, windows = products.shape[-1], wanted.shape[1]
+    grams = scratch(products, size, size, *wanted.shape)
+    by_lag = xp.moveaxis(products, -1, 0)
+    for step in range(size):
+        grams[step, step:] = by_lag[: size - step, :, step : step + windows]
+        grams[step + 1 :, step] = grams[step, step + 1 :]
+    grams, places = grams.reshape(size, size, -1), slice(None)
+    if not wanted.all():
+        places = wanted.reshape(-1)
+        grams = grams[..., places]
     basis = _basis(size, xp, grams.device)
-    grams[~wanted] = 0.0
-    flat = grams.reshape(-1, size, size)
-    cancelled = xp.einsum("mii->mi", flat) @ (basis * basis).sum(-1)
-    values, doubtful = from_gram(basis.mT @ flat @ basis, cancelled)
-    kept = min(size, hidden)
-    return values[:, :kept].reshape(*leading, kept), doubtful.reshape(leading) & wanted
+    cancelled = xp.einsum("iim,i->m", grams, (basis * basis).sum(-1))
+    grams = basis.T @ (basis.T @ grams).swapaxes(0, 1)
+    values, unsure = from_gram(xp.moveaxis(grams, -1, 0), cancelled)
+    alpha = xp.full(wanted.shape, math.nan, dtype=xp.float64, device=products.device)
+    doubtful = xp.zeros(wanted.shape, dtype=xp.bool, device=products.device)
+    alpha.reshape(-1)[places] = fit_spectrum(values[:, :hidden]).alpha
+    doubtful.reshape(-1)[places] = unsure
+    return alpha, doubtful
 
 
 @lru_cache(maxsize=16)

@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from spectral.engine.arrays import as_matrices, is_tensor, working
-from spectral.engine.fit import fit_spectrum
 from spectral.engine.spectrum import not_finite
-from spectral.engine.windows import checked_window, solve_windows, step_grams, track
+from spectral.engine.windows import checked_window, step_products, track, track_from_products
 from spectral.errors import SpectralError
 
 BUFFER = 48
@@ -201,22 +200,14 @@ class WindowStream:
         shape, hidden = wanted.shape, states.shape[-1]
         flat = working(wanted).reshape(len(matrices), -1)
         if is_tensor(matrices):
-            grams = step_grams(matrices, self._kept + 1)
-            self._unsolved_bytes += grams.nbytes
-            return lambda: _solved(grams, hidden, flat).reshape(shape)
+            products = step_products(matrices, self._kept + 1)
+            self._unsolved_bytes += products.nbytes
+            return lambda: track_from_products(products, hidden, flat).reshape(shape)
         try:
             alpha = restore(track(matrices, self._kept + 1, flat))
         except SpectralError:
             return _refuse  # On reading: a monitor must not stop the generation that it watches.
         return lambda: alpha
-
-
-@torch.inference_mode()
-def _solved(grams: Tensor, hidden: int, wanted: Tensor) -> Tensor:
-    values, _ = solve_windows(grams, hidden, wanted)
-    if not grams.isfinite().all():
-        raise not_finite()
-    return fit_spectrum(values).alpha
 
 
 def _refuse() -> Tensor:

@@ -35,6 +35,17 @@ def test_every_window_agrees_with_a_float64_svd(device, rng, tokens, hidden, win
     np.testing.assert_allclose(track.cpu(), [reference_track(x, window) for x in states], rtol=0, atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("shape", "window"), [((70, 47, 60), 10), ((1, 1400, 120), 10), ((3, 170, 3000), 4), ((2, 260, 30), 24)]
+)
+def test_windows_in_their_hundreds_agree_with_a_float64_svd(device, shape, window):
+    states = lifelike(np.random.default_rng(0), *shape)
+    states[:, -3] = states[:, -6]
+    track = spectral.window_alpha(states.to(device), window).cpu()
+    np.testing.assert_allclose(track[-1], reference_track(states[-1], window), rtol=0, atol=1e-7)
+    np.testing.assert_allclose(track[0, :40], reference_track(states[0, : 39 + window], window), atol=1e-7)
+
+
 def test_ill_conditioned_windows_fall_back_to_an_svd(device):
     rng = np.random.default_rng(0)
     states = rng.normal(size=(60, 9)) * np.logspace(0, -4.7, 9) @ np.linalg.qr(rng.normal(size=(9, 9)))[0]
@@ -113,9 +124,10 @@ def test_a_gpus_solver_is_given_a_bounded_number_of_matrices(monkeypatch):
     monkeypatch.setattr("spectral.engine.arrays._HOST_DEVICES", ())
     batches, solver = [], torch.linalg.eigvalsh
     monkeypatch.setattr(torch.linalg, "eigvalsh", lambda grams: batches.append(len(grams)) or solver(grams))
-    states = torch.randn(28, 100, 16, generator=torch.Generator().manual_seed(0))
+    states = torch.randn(28, 60, 8, generator=torch.Generator().manual_seed(0))
+    spectral.window_alpha(states, 30)
     spectral.window_alpha(states)
-    spectral.fit_alpha(states.reshape(-1, 4, 16))
+    spectral.fit_alpha(states.reshape(-1, 3, 8))
     assert max(batches) == SOLVER_BATCH and SOLVER_BATCH * 2**20 < WORKSPACE_BYTES
 
 
