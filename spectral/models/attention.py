@@ -1,79 +1,155 @@
-"""Attention for one new token on a CPU, at the speed of memory.
+"""Attention for a pass in which several rows' new tokens lie end to end, with no padding between them.
 
-Both of its products are weighted sums of rows of the cache: of keys stored feature by feature, and of values.
-`embedding_bag` does such sums about twice as fast as the general kernels, which are built for many queries.
+All the rest of a transformer treats each token alone, so the model runs such a pass as one long sequence.
+Only its attention is replaced, by one that keeps each token to its own row's keys and values in the pool.
 """
 
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 from transformers import AttentionInterface, AttentionMaskInterface
 
-BLOCK = 32
-"""Keys are read in blocks of this many positions, so the cache's capacity is a multiple of it."""
+from spectral.models.cache import Pool
+from spectral.models.forward import Forward
+from spectral.models.kernels import Gathered, InPlace, Segment, Shape
+
+FAMILIES = (
+    *("cohere2", "gemma", "gemma3_text", "glm4", "gpt2", "gpt_neox", "granite", "llama", "ministral3"),
+    *("mistral", "mixtral", "olmo", "olmo2", "olmo3", "olmoe", "opt", "phi", "phi3", "phimoe"),
+    *("qwen2", "qwen2_moe", "qwen3", "qwen3_moe", "smollm3", "stablelm", "starcoder2"),
+)
+"""Architectures whose tokens meet only in plain causal attention, whole or in a window. Each is tested."""
 _NAME = "spectral"
-_GENERAL = AttentionInterface()["sdpa"]
-_EXTRAS = ("softcap", "position_bias", "s_aux")
+_MOST_GATHERED = 2**26
+"""Numbers of a layer's keys that are copied at once. Rows that share a prefix each get a copy of it."""
+_DENSE_PREFIX = 256
+"""From this many pairs of a row and a token of its prefix, a dense product repays its fixed cost."""
+
+
+def can_replace(forward: Forward) -> bool:
+    """Whether this model's attention is known to be all that `Attention` does."""
+    stock = type(forward.model).__module__.startswith("transformers.models.")
+    return stock and forward.config.model_type in FAMILIES and forward.config._attn_implementation == "sdpa"
+
+
+class Attention:
+    """The attention of one pass, for all its layers. With no pool, every row must be whole in the pass."""
+
+    def __init__(self, segments: Sequence[Segment], pool: Pool | None) -> None:
+        self._new = np.concatenate([one.slots[one.past :] for one in segments])
+        if pool is None:  # The pass's own keys and values serve as the pool.
+            segments = [replace(one, slots=np.arange(one.place, one.place + one.count)) for one in segments]
+        self._segments, self._pool, self._layer = segments, pool, 0
+        self._kernels: dict[Shape, list[Gathered | InPlace]] = {}
+        self._slots: dict[torch.device, Tensor] = {}
+
+    def slots(self, device: torch.device) -> Tensor:
+        """Where each token of the pass goes in the pool."""
+        if device not in self._slots:
+            self._slots[device] = torch.from_numpy(self._new).to(device)
+        return self._slots[device]
+
+    @contextmanager
+    def replacing(self, config: Any) -> Iterator[None]:
+        """Stands in for the attention of the model with this config, for the while."""
+        usual, token = config._attn_implementation, _current.set(self)
+        config._attn_implementation = _NAME
+        try:
+            yield
+        finally:
+            config._attn_implementation = usual
+            _current.reset(token)
+
+    def __call__(
+        self, query: Tensor, keys: Tensor, values: Tensor, window: int | None, scale: float
+    ) -> Tensor:
+        """From the next layer's (heads, tokens, size) arrays, its (tokens, heads, size) output."""
+        if self._pool is not None:
+            keys, values = self._stored(self._pool, "keys", keys), self._stored(self._pool, "values", values)
+        self._layer += 1
+        shape = Shape(query.device, len(query) // len(keys), len(keys), keys.shape[1], keys.shape[2], window)
+        if shape not in self._kernels:
+            in_place = self._pool is not None and query.is_cpu and query.dtype == keys.dtype == torch.float32
+            self._kernels[shape] = _kernels(self._segments, shape, in_place=in_place)
+        query, kernels = query.transpose(0, 1), self._kernels[shape]
+        parts = [kernel(query, keys, values, scale) for kernel in kernels]
+        if len(parts) == 1:
+            return parts[0]
+        out = parts[0].new_empty(len(query), *parts[0].shape[1:])
+        for kernel, part in zip(kernels, parts, strict=True):
+            out[kernel.places] = part
+        return out
+
+    def _stored(self, pool: Pool, name: str, new: Tensor) -> Tensor:
+        store = pool.store((name, self._layer), len(new), new)
+        store[:, self.slots(new.device)] = new
+        return store
+
+
+def _kernels(segments: Sequence[Segment], shape: Shape, *, in_place: bool) -> list[Gathered | InPlace]:
+    """Kernels that between them take each segment once. Each has its segments in the order of the pass."""
+    single = [one for one in segments if in_place and one.count == 1]
+    others = [one for one in segments if not (in_place and one.count == 1)]
+    return [
+        *(InPlace(group, shape, shared) for shared, group in _by_prefix(single, shape.window)),
+        *(Gathered(sorted(group, key=lambda one: one.place), shape) for group in _by_size(others, shape)),
+    ]
+
+
+def _by_prefix(segments: Sequence[Segment], window: int | None) -> list[tuple[int, list[Segment]]]:
+    """The length of each prefix that is worth a dense product, or 0 for the rest, and its segments."""
+    users = Counter(one.slots[0] for one in segments)
+    groups = defaultdict(list)
+    for one in segments:
+        all_seen = window is None or len(one.slots) <= window
+        dense = all_seen and (users[one.slots[0]] - 1) * one.shared >= _DENSE_PREFIX
+        groups[(one.slots[0], one.shared) if dense else (0, 0)].append(one)
+    return [(shared, group) for (_, shared), group in groups.items()]
+
+
+def _by_size(segments: Sequence[Segment], shape: Shape) -> list[list[Segment]]:
+    """Groups that waste little when padded to one count and one length."""
+    # Pairs of a query and a key that cost as much as one more call.
+    call = 4096 if shape.device.type == "cpu" else 65_536
+    groups: list[list[Segment]] = []
+    longest = needed = 0
+    for one in sorted(segments, key=lambda one: (-one.count, -len(one.slots))):
+        longest, needed = max(longest, len(one.slots)), needed + one.count * len(one.slots)
+        gathered = (len(groups[-1]) + 1) * longest if groups else 0
+        too_large = gathered * shape.key_heads * shape.size > _MOST_GATHERED
+        if not groups or too_large or gathered * groups[-1][0].count > 1.25 * needed + call:
+            groups.append([])
+            longest, needed = len(one.slots), one.count * len(one.slots)
+        groups[-1].append(one)
+    return groups
+
+
+@dataclass(frozen=True)
+class _Window:
+    """Takes the place of a sliding-window layer's mask, so the model itself tells which layers have one."""
+
+    tokens: int
+
+
+def _mask(*, local_size: int | None = None, **_: Any) -> _Window | None:
+    return None if local_size is None else _Window(local_size)
 
 
 def _attend(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, **options: Any
-) -> Any:
-    batch, heads, queries, size = query.shape
-    laid_out = key.stride(2) == 1 and key.stride(3) % BLOCK == 0 and value.stride()[2:] == (value.shape[3], 1)
-    masks_only = attention_mask is None or attention_mask.dtype == torch.bool
-    if queries > 1 or not (laid_out and masks_only) or any(options.get(name) is not None for name in _EXTRAS):
-        return _GENERAL(module, query, key.contiguous(), value, attention_mask, **options)
-    length, group = key.shape[2], heads // key.shape[1]
-    skipped = key.storage_offset() % BLOCK
-    blocks = -(-(skipped + length) // BLOCK)
-    scaled = query * (options.get("scaling") or size**-0.5)
-    scores = _sums(key, BLOCK, scaled.expand(-1, -1, blocks, -1), group, (1, key.stride(3) // BLOCK))
-    scores = scores.view(batch, heads, 1, -1)[..., skipped : skipped + length]
-    if attention_mask is not None:
-        scores = scores.where(attention_mask, -torch.inf)
-    return _sums(value, value.shape[3], scores.softmax(-1), group, (0, 1)).view(batch, 1, heads, -1), None
+    _module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: _Window | None, **options: Any
+) -> tuple[Tensor, None]:
+    window = None if attention_mask is None else attention_mask.tokens
+    scale = options.get("scaling") or query.shape[-1] ** -0.5
+    return _current.get()(query[0], key[0], value[0], window, scale)[None], None
 
 
-def _sums(stored: Tensor, width: int, weights: Tensor, group: int, steps: tuple[int, int]) -> Tensor:
-    """For (batch, heads, sums, terms) weights, the weighted sums of rows of the storage behind `stored`."""
-    table = stored.as_strided(
-        (stored.untyped_storage().nbytes() // stored.itemsize // width, width), (width, 1), 0
-    )
-    strides = (stored.stride(0) // width, stored.stride(1) // width, *steps)
-    rows, offsets = _rows(weights.shape, group, stored.storage_offset() // width, strides)
-    return embedding_bag(rows, table, offsets, mode="sum", per_sample_weights=weights.reshape(-1))
-
-
-@lru_cache(maxsize=4)
-def _rows(shape: tuple[int, ...], group: int, first: int, strides: tuple[int, ...]) -> tuple[Tensor, Tensor]:
-    """Which rows each sum takes. Every layer asks the same."""
-    batch, heads, sums, terms = (torch.arange(size) for size in shape)
-    starts = (
-        first + batch[:, None, None] * strides[0] + (heads // group)[:, None] * strides[1] + sums * strides[2]
-    )
-    rows = (starts[..., None] + terms * strides[3]).view(-1)
-    return rows, torch.arange(0, len(rows), len(terms))
-
-
+_current: ContextVar[Attention] = ContextVar("attention")
 AttentionInterface.register(_NAME, _attend)
-AttentionMaskInterface.register(_NAME, AttentionMaskInterface()["sdpa"])
-
-
-@contextmanager
-def quick_attention(model: Any) -> Iterator[bool]:
-    """Switches a float32 CPU model to this attention for the while, and says whether it could."""
-    plain = all(weight.is_cpu and weight.dtype == torch.float32 for weight in model.parameters())
-    if not (plain and model.is_backend_compatible() and model.config._attn_implementation == "sdpa"):
-        yield False
-        return
-    model.set_attn_implementation(_NAME)
-    try:
-        yield True
-    finally:
-        model.set_attn_implementation("sdpa")
+AttentionMaskInterface.register(_NAME, _mask)

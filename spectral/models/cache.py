@@ -1,87 +1,47 @@
-"""A key-value cache that is allocated once, and from which finished sequences leave."""
+"""The keys, values and states of running rows, in one pool from which each takes pages as it grows."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Hashable
 
+import numpy as np
 from torch import Tensor
-from transformers import DynamicCache
-from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
-from spectral.models.attention import BLOCK
-
-
-@dataclass
-class _Layout:
-    """Sequences are aligned at their prompts' ends. The next forward pass sees `shown` rows from `start`."""
-
-    rows: int
-    prompt_width: int
-    capacity: int
-    keys_by_feature: bool
-    shown: slice
-    start: int = 0
-    stop: int = 0
+PAGE = 16
+"""Slots that are handed out together. A slot holds one token, and neighbours are quicker to read."""
 
 
-class _Layer(DynamicLayer):
-    def __init__(self, layout: _Layout) -> None:
-        super().__init__()
-        self._layout = layout
-        self._stores: list[Tensor] = []
-
-    def _store(self, like: Tensor, *, by_feature: bool) -> Tensor:
-        layout, heads, size = self._layout, like.shape[1], like.shape[3]
-        if by_feature:
-            store = like.new_empty(layout.rows, heads, size, layout.capacity).mT
-        else:
-            store = like.new_empty(layout.rows, heads, layout.capacity, size)
-        store[:, :, : layout.prompt_width] = 0  # Padding is masked, but NaN times zero is still NaN.
-        return store
-
-    def update(self, keys: Tensor, values: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
-        layout = self._layout
-        if not self._stores:
-            self._stores = [
-                self._store(keys, by_feature=layout.keys_by_feature),
-                self._store(values, by_feature=False),
-            ]
-            self.is_initialized = True
-        stop = layout.stop + keys.shape[2]
-        for store, new in zip(self._stores, (keys, values), strict=True):
-            store[layout.shown, :, layout.stop : stop] = new
-        self.keys, self.values = (store[layout.shown, :, layout.start : stop] for store in self._stores)
-        return self.keys, self.values
-
-    def get_seq_length(self) -> int:
-        return self._layout.stop - self._layout.start
-
-    def move(self, source: int, target: int, stop: int) -> None:
-        for store in self._stores:
-            store[target, :, :stop] = store[source, :, :stop]
+def paged(tokens: int) -> int:
+    """The slots that this many tokens take."""
+    return -(-tokens // PAGE) * PAGE
 
 
-def attends_only(config: Any) -> bool:
-    """Whether keys and values are all that the model remembers. Recurrent layers have their own state."""
-    layers = DynamicCache(config=config).layers
-    plain = all(type(layer) in (DynamicLayer, DynamicSlidingWindowLayer) for layer in layers)
-    return plain and hasattr(config.get_text_config(), "num_attention_heads")
+class Pool:
+    """A slot holds anything until it is written, NaN included, so no reader may look past a row's end."""
 
+    def __init__(self, tokens: int) -> None:
+        self.size = paged(tokens)
+        # Pages that were used last are used next, so that a CPU's memory is touched only as far as needed.
+        self._free = list(reversed(range(0, self.size, PAGE)))
+        self._stores: dict[Hashable, Tensor] = {}
 
-class RowCache(DynamicCache):
-    """A sliding-window layer keeps all its keys here; its mask still hides the old ones."""
+    @property
+    def spare(self) -> int:
+        """How many slots are free."""
+        return len(self._free) * PAGE
 
-    def __init__(
-        self, layers: int, rows: int, prompt_width: int, tokens: int, *, keys_by_feature: bool
-    ) -> None:
-        super().__init__()
-        # An odd number of blocks, since a stride that is a power of two crowds a few sets of the CPU's cache.
-        capacity = (-(-tokens // BLOCK) | 1) * BLOCK
-        self._layout = _Layout(rows, prompt_width, capacity, keys_by_feature, slice(rows))
-        self.layers = [_Layer(self._layout) for _ in range(layers)]
+    def take(self, tokens: int) -> np.ndarray:
+        """Free slots for this many tokens, in whole pages."""
+        starts = [self._free.pop() for _ in range(paged(tokens) // PAGE)]
+        return (np.array(starts, np.int64)[:, None] + np.arange(PAGE)).ravel()
 
-    def show(self, rows: slice, start: int, stop: int) -> None:
-        self._layout.shown, self._layout.start, self._layout.stop = rows, start, stop
+    def give_back(self, slots: np.ndarray) -> None:
+        """Frees whole pages that `take` gave."""
+        self._free += reversed(slots[::PAGE].tolist())
 
-    def move(self, source: int, target: int, stop: int) -> None:
-        for layer in self.layers:
-            layer.move(source, target, stop)
+    def store(self, name: Hashable, parts: int, like: Tensor) -> Tensor:
+        """A (parts, slots, features) array, made on first use with the features, type and device given."""
+        if name not in self._stores:
+            self._stores[name] = like.new_empty(parts, self.size, like.shape[-1])
+        return self._stores[name]
+
+    def __getitem__(self, name: Hashable) -> Tensor:
+        return self._stores[name]

@@ -1,9 +1,9 @@
 """Getting tasks through a model: which go together, and what to do when memory runs out."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,22 @@ from spectral.errors import SpectralError
 from spectral.evidence.store import Report
 from spectral.models import decoding, prompts
 from spectral.models.loading import Model, release_memory
-from spectral.models.memory import is_out_of_memory
+from spectral.models.memory import is_out_of_memory, on_host
+from spectral.models.prefixes import shared_prefixes
+from spectral.models.rows import Room, Row
 from spectral.tasks.task import Task
 
 Numbers = dict[str, Any]
 """One task's row of each stored array."""
+
+_MOST_ROWS = 128
+_BATCHES_A_JOB = 6
+"""A batch thins out at the end of its job, so a job should refill it several times."""
+_JOB_TASKS = 256
+_HOST_JOB_WORK = 6e13
+"""Parameters times tokens, if every response ran to its limit: minutes on a CPU, which a kill may lose."""
+_FEW_JOBS = 8
+"""Where the user bounds the batch, jobs grow past it only once there are this many to keep and share."""
 
 
 @dataclass
@@ -32,68 +43,96 @@ class Recorder:
 
     def __post_init__(self) -> None:
         self.lengths = [item.length + limit for item, limit in zip(self.encoded, self.limits, strict=True)]
-        # A resumed run keeps its first batches, and splits them to this. Lowered when memory runs out.
-        self._most_rows = self.model.settings.batch_size
+        # A resumed run keeps its first jobs, but not their batch size. Lowered when memory runs out.
+        self._most_rows = self.model.settings.batch_size or _MOST_ROWS
+        self._share_of_memory = 1.0
 
     def shares(self) -> list[list[int]]:
-        """The tasks of each job: of like length, longest first so that a lack of memory shows at once."""
-        waiting = sorted(range(len(self.lengths)), key=lambda row: -self.lengths[row])
-        batches, start = [], 0
+        """The tasks of each job. Those that begin alike go together, the longest first.
+
+        So a lack of memory shows at once.
+        """
+        prefixes = shared_prefixes([item.prompt for item in self.encoded])
+        groups: dict[tuple[int, ...], list[int]] = {}
+        for row in sorted(range(len(self.lengths)), key=lambda row: -self.lengths[row]):
+            groups.setdefault(prefixes[row], []).append(row)
+        waiting = [row for group in groups.values() for row in group]
+        jobs, start = [], 0
         while left := len(waiting) - start:
-            size = math.ceil(left / math.ceil(left / self.model.batch_rows(self.lengths[waiting[start]])))
-            batches.append(waiting[start : start + size])
+            first = waiting[start]
+            most = self._job_size(self.lengths[first], len(prefixes[first]))
+            size = math.ceil(left / math.ceil(left / most))
+            jobs.append(waiting[start : start + size])
             start += size
-        return batches
+        return jobs
+
+    def _job_size(self, length: int, shared: int) -> int:
+        """The most tasks in a job whose first has this many tokens, some of which others share."""
+        batch = self.model.batch_rows(length)
+        size = min(_BATCHES_A_JOB * batch * length // (length - shared), _JOB_TASKS)
+        if on_host(self.model.device):
+            size = min(size, int(_HOST_JOB_WORK / self.model.facts["parameters"] / (length - shared)))
+        if self.model.settings.batch_size:
+            size = min(size, len(self.lengths) // _FEW_JOBS)
+        processes = int(os.environ.get("WORLD_SIZE", "1"))  # Set by torchrun.
+        return min(max(size, batch), math.ceil(len(self.lengths) / processes))
 
     def record(self, rows: Sequence[int], report: Report) -> list[Numbers]:
-        """What `measure` gives for each of these tasks, with its `index` and `batch_size`, in any order."""
-        done: list[Numbers] = []
-
-        def advance(count: int, share: float) -> None:
-            report((len(done) + count * share) / len(rows))
-
-        while left := rows[len(done) :]:
-            batch = left[: self._most_rows]
+        """What `measure` gives for each of these tasks, with its `index` and `batch_size`, in their order."""
+        done: dict[int, Numbers] = {}
+        while left := [row for row in rows if row not in done]:
+            longest = max(left, key=self.lengths.__getitem__)
+            room = self._room(len(left), self.lengths[longest])
             try:
-                done += self._batch(batch, partial(advance, len(batch)))
+                self._record(left, room, done, lambda tasks: report(tasks / len(rows)))
                 continue
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
-            if len(batch) == 1:
-                raise SpectralError(
-                    f"{self.model.device} ran out of memory on one task, {self.tasks[batch[0]].id}. "
-                    "Free some memory and repeat the command: finished batches are kept."
+            if room.rows == 1:
+                raise self._shortage(
+                    max((row for row in left if row not in done), key=self.lengths.__getitem__)
                 )
-            self._most_rows = math.ceil(len(batch) / 2)
+            self._most_rows = math.ceil(room.rows / 2)
+            self._share_of_memory /= 2
             release_memory()  # Only now, since the error's traceback held the failed batch's tensors.
-        return done
+        return [done[row] for row in rows]
 
-    def _batch(self, rows: Sequence[int], report: Report) -> list[Numbers]:
-        network = self.model.network
-        given = {row: response for row in rows if (response := self.encoded[row].response) is not None}
-        asked = [row for row in rows if row not in given]
-        measured = self._measured(
-            given, decoding.read(network, [(self.encoded[row].prompt, given[row]) for row in given])
+    def _room(self, tasks: int, longest: int) -> Room:
+        tokens = self.model.batch_rows(longest) * longest
+        return Room(min(self._most_rows, tasks), int(tokens * self._share_of_memory))
+
+    def _record(self, tasks: Sequence[int], room: Room, done: dict[int, Numbers], report: Report) -> None:
+        """Adds each task to `done` as it ends, and reports how many are done, counting fractions."""
+        rows = [self._row(task) for task in tasks]
+        unmeasured = dict(enumerate(rows))
+
+        def stepped() -> None:
+            report(
+                len(done)
+                + 0.9 * sum(len(row.logprobs) / row.limit for row in unmeasured.values() if row.limit)
+            )
+
+        ends = prompts.end_tokens(self.model.network, self.model.tokenizer)
+        for at, transcript in decoding.transcribe(self.model.network, rows, ends, room, stepped):
+            numbers = self.measure(tasks[at], transcript)
+            done[tasks[at]] = {"index": tasks[at]} | numbers | {"batch_size": np.int32(room.rows)}
+            del unmeasured[at], transcript
+            stepped()
+
+    def _row(self, task: int) -> Row:
+        item = self.encoded[task]
+        return (
+            Row(item.prompt, limit=self.limits[task])
+            if item.response is None
+            else Row(item.prompt, item.response)
         )
-        if asked:
-            questions, limits = (
-                [self.encoded[row].prompt for row in asked],
-                [self.limits[row] for row in asked],
-            )
-            ends = prompts.end_tokens(network, self.model.tokenizer)
-            measured += self._measured(
-                asked,
-                decoding.generate(
-                    network,
-                    questions,
-                    limits,
-                    ends,
-                    lambda said: report(0.9 * max(map(len, said)) / max(limits)),
-                ),
-            )
-        return [numbers | {"batch_size": np.int32(len(rows))} for numbers in measured]
 
-    def _measured(self, rows: Iterable[int], transcripts: Iterable[decoding.Transcript]) -> list[Numbers]:
-        pairs = zip(rows, transcripts, strict=True)
-        return [{"index": row} | self.measure(row, transcript) for row, transcript in pairs]
+    def _shortage(self, task: int) -> SpectralError:
+        fewer = "fewer new tokens, " if self.limits[task] else ""
+        lighter = "a 16-bit precision (which moves α), " if self.model.precision == "float32" else ""
+        return SpectralError(
+            f"{self.model.device} ran out of memory with one task at a time. The longest left is "
+            f"{self.tasks[task].id}, of up to {self.lengths[task]:,} tokens. Unless another program holds "
+            f"the memory, it needs {fewer}a shorter text, {lighter}or a larger device."
+        )

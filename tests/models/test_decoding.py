@@ -1,17 +1,15 @@
 """Capture and decoding, against transformers' own `generate` and forward pass at batch 1."""
 
-import random
-
 import pytest
 import torch
-from tiny import FAMILIES, VOCABULARY, tiny_model
+from decoded import ENDS, block_outputs, check, check_greedy, limit_passes, passes_of, prompts_of
+from tiny import FAMILIES, tiny_model
 
 from spectral.errors import SpectralError
 from spectral.models import decoding
-from spectral.models.capture import causal_lm, decoder, norm_kind
+from spectral.models.capture import causal_lm, norm_kind
 from spectral.models.packing import pack_linears
 
-ENDS = frozenset(range(24))
 OTHERS = {
     "falcon": {},  # Its blocks return tuples.
     "bloom": {},  # It takes no position ids.
@@ -21,38 +19,9 @@ OTHERS = {
 }
 
 
-def prompts_of(*lengths):
-    rng = random.Random(0)
-    return [[rng.randrange(24, VOCABULARY) for _ in range(length)] for length in lengths]
-
-
-@torch.no_grad()
-def block_outputs(model, tokens):
-    """Each block's output and the log-probabilities, from one unpadded pass with no cache."""
-    caught = []
-    hooks = [
-        block.register_forward_hook(
-            lambda _m, _i, out: caught.append(out[0] if isinstance(out, tuple) else out)
-        )
-        for block in decoder(model)[1]
-    ]
-    logits = model(torch.tensor([tokens]), use_cache=False).logits[0]
-    for hook in hooks:
-        hook.remove()
-    return torch.cat(caught), logits.log_softmax(-1)
-
-
-def check(model, transcript):
-    tokens = [*transcript.prompt, *transcript.response]
-    states, scores = block_outputs(model, tokens)
-    torch.testing.assert_close(transcript.states, states, atol=2e-4, rtol=1e-4)
-    expected = [scores[at - 1, tokens[at]].item() for at in range(len(transcript.prompt), len(tokens))]
-    assert transcript.logprobs == pytest.approx(expected, abs=1e-4)
-
-
 @pytest.mark.parametrize("family", [*FAMILIES, *OTHERS])
 def test_a_batch_of_uneven_prompts_equals_batch_one(family, monkeypatch):
-    monkeypatch.setattr(decoding, "_PASS_TOKENS", 64)
+    limit_passes(monkeypatch, 64)
     model, packed = (tiny_model(family, **OTHERS.get(family, {})) for _ in range(2))
     if family in FAMILIES:
         pack_linears(packed)
@@ -73,9 +42,9 @@ def test_a_batch_of_uneven_prompts_equals_batch_one(family, monkeypatch):
         )
 
 
-@pytest.mark.parametrize("family", [*FAMILIES, "mistral"])
+@pytest.mark.parametrize("family", [*FAMILIES, "mistral", "falcon", "mamba"])
 def test_reading_in_chunks_equals_one_pass(family, monkeypatch):
-    monkeypatch.setattr(decoding, "_PASS_TOKENS", 32)
+    limit_passes(monkeypatch, 32)
     model = tiny_model(family, **OTHERS.get(family, {}))
     pairs = [
         (tokens[:split], tokens[split:])
@@ -109,10 +78,66 @@ def test_each_row_has_its_own_limit_and_a_state_for_its_last_token():
     assert [(t.states.shape[1], t.cut_off) for t in transcripts] == [(9, True), (11, True)]
 
 
+@pytest.mark.parametrize("family", ["llama", "falcon"])
+def test_a_limit_of_zero_reads_the_prompt(family):
+    model = tiny_model(family)
+    unanswered, answered = decoding.generate(model, prompts_of(6, 4), [0, 2], ())
+    assert (unanswered.response, unanswered.cut_off, len(answered.response)) == ([], False, 2)
+    check(model, unanswered)
+
+
+@pytest.mark.parametrize("family", ["llama", "falcon"])
+def test_the_output_layer_sees_only_the_tokens_that_are_scored(family):
+    model, seen = tiny_model(family), []
+    model.lm_head.register_forward_hook(lambda _m, _i, logits: seen.append(logits.shape[1]))
+    pairs = [(tokens[:9], tokens[9:]) for tokens in prompts_of(14, 12)]
+    bare = list(decoding.read(model, pairs, scores=False))
+    assert not seen
+    for without, scored in zip(bare, decoding.read(model, pairs), strict=True):
+        assert torch.equal(without.states, scored.states) and without.response == scored.response
+        assert without.logprobs == without.entropies == []
+    assert seen == [5 + 3]
+
+
+def test_a_token_that_cannot_come_adds_no_entropy():
+    model = tiny_model()
+    model.lm_head.register_forward_hook(lambda _m, _i, out: out.index_fill(2, torch.arange(9), -torch.inf))
+    (transcript,) = decoding.generate(model, prompts_of(5), [3], ())
+    check(model, transcript)
+
+
+def test_padding_never_enters_the_cache():
+    """A padding token attends to nothing, which some float16 kernels answer with NaN."""
+    model = tiny_model("falcon")
+    with passes_of(model) as passes:
+        decoding.generate(model, prompts_of(3, 9), [2, 2], ())
+    assert passes == [(1, 3), (1, 9), (2, 1), (2, 1)]
+
+
+def test_rows_run_alone_where_the_longest_would_change_the_others_positions():
+    rope = {"rope_type": "dynamic", "factor": 4.0, "rope_theta": 100.0}
+    model = tiny_model(max_position_embeddings=16, rope_parameters=rope)
+    for transcript in list(decoding.read(model, [(prompt, []) for prompt in prompts_of(10, 40)])):
+        check(tiny_model(max_position_embeddings=16, rope_parameters=rope), transcript)
+
+
+def test_one_prompt_is_an_ordinary_loop_that_reports_each_token():
+    model, told = tiny_model(), []
+    with passes_of(model) as passes:
+        (transcript,) = decoding.generate(model, prompts_of(7), [3], (), lambda said: told.append(said[0]))
+    assert passes == [(1, 7), (1, 1), (1, 1), (1, 1)]
+    assert told == [transcript.response[:count] for count in (1, 2, 3)]
+    check_greedy(model, transcript, 3, ())
+
+
 def test_the_model_is_left_as_it_was():
     model = tiny_model("gpt2").train()
     first, second = (next(decoding.read(model, [(prompts_of(9)[0], [])])) for _ in range(2))
     decoding.generate(model, prompts_of(5), [2], ())
+    decoding.generate(model, prompts_of(5, 6), [2, 2], ())
+    unfinished = decoding.read(model, [(prompt, []) for prompt in prompts_of(4, 5)])
+    next(unfinished)
+    assert torch.backends.cuda.cudnn_sdp_enabled() and not model.lm_head._forward_pre_hooks
     assert torch.equal(first.states, second.states), "dropout must be off"
     assert all(module.training and not module._forward_hooks for module in model.modules())
     assert model.config._attn_implementation == "sdpa"

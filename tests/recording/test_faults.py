@@ -1,4 +1,4 @@
-"""Whatever stops a recording loses at most the batch in flight."""
+"""Whatever stops a recording loses at most the job in flight."""
 
 import errno
 import os
@@ -20,6 +20,7 @@ from spectral.evidence import store
 from spectral.evidence.format import open_run
 from spectral.evidence.store import record
 from spectral.models import decoding
+from spectral.recording import measure
 
 OPTIONS = ("--suite=phase", "--device=cpu", "--limit=8", "--max-new-tokens=6", "--batch-size=2")
 
@@ -30,13 +31,15 @@ def parts(folder):
 
 
 def before_each_batch(monkeypatch, action):
-    generate = decoding.generate
+    """Calls `action` with the most rows at once, whenever the recorder starts on some tasks."""
+    transcribe = decoding.transcribe
 
-    def watched(model, prompts, *rest):
-        action(len(prompts))
-        return generate(model, prompts, *rest)
+    def watched(model, rows, ends=(), room=None, *rest):
+        if room:
+            action(room.rows)
+        return transcribe(model, rows, ends, room, *rest)
 
-    monkeypatch.setattr(decoding, "generate", watched)
+    monkeypatch.setattr(decoding, "transcribe", watched)
 
 
 @forks
@@ -168,15 +171,31 @@ def test_running_out_of_memory_halves_the_batch(tiny_folder, undisturbed, tmp_pa
     tried = []
     before_each_batch(monkeypatch, lambda rows: (tried.append(rows), rows > 2 and exhaust()))
     run = record(tiny_plan(tiny_folder, batch_size=8), tmp_path)
-    assert tried == [8, 4, 2, 2, 2, 2]
+    assert tried == [8, 4, 2]
     assert run["batch_size"].tolist() == [2] * 8
     assert_same_run(run, undisturbed, 1e-4)
 
 
 def test_a_task_that_cannot_fit_alone_is_named(tiny_folder, tmp_path, monkeypatch):
     before_each_batch(monkeypatch, lambda _: exhaust_the_host())
-    with pytest.raises(SpectralError, match=r"ran out of memory on one task, \w+-0"):
+    with pytest.raises(SpectralError, match=r"one task at a time.* \w+-0, of up to \d+ tokens") as error:
         record(tiny_plan(tiny_folder), tmp_path)
+    assert "fewer new tokens" in str(error.value) and "repeat" not in str(error.value)
+
+
+def test_tasks_that_ended_before_memory_ran_out_are_kept(tiny_folder, undisturbed, tmp_path, monkeypatch):
+    measured, real = [], measure.measure
+
+    def failing_once(suite, row, *rest, **options):
+        measured.append(row)
+        if len(measured) == 4:
+            exhaust_a_gpu()
+        return real(suite, row, *rest, **options)
+
+    monkeypatch.setattr(measure, "measure", failing_once)
+    run = record(tiny_plan(tiny_folder, batch_size=8), tmp_path)
+    assert len(measured) == 9 and sorted(run["batch_size"]) == [4] * 5 + [8] * 3
+    assert_same_run(run, undisturbed, 1e-4)
 
 
 def test_a_resumed_run_obeys_a_smaller_batch_size(tiny_folder, undisturbed, tmp_path, monkeypatch):
@@ -190,7 +209,7 @@ def test_a_resumed_run_obeys_a_smaller_batch_size(tiny_folder, undisturbed, tmp_
     tried = []
     before_each_batch(monkeypatch, tried.append)
     assert_same_run(record(tiny_plan(tiny_folder, batch_size=2), tmp_path), undisturbed, 1e-4)
-    assert tried == [2, 2, 2, 2]
+    assert tried == [2]
 
 
 def test_another_error_is_not_taken_for_a_lack_of_memory(tiny_folder, tmp_path, monkeypatch):

@@ -11,7 +11,9 @@ from threadpoolctl import threadpool_limits
 from tiny import save_tiny
 
 from spectral.evidence.store import record
-from spectral.models import decoding
+from spectral.models import schedule
+from spectral.models.cache import Pool
+from spectral.recording import measure
 
 
 def traced_peak(function):
@@ -25,24 +27,28 @@ def traced_peak(function):
             tracemalloc.stop()
 
 
-def test_no_batch_outlives_its_part(tiny_folder, tmp_path, monkeypatch):
-    earlier, alive, generate = [], [], decoding.generate
+def test_nothing_outlives_its_part_and_no_transcript_its_measuring(tiny_folder, tmp_path, monkeypatch):
+    earlier, alive, pools, real = [], [], [], measure.measure
     plan = tiny_plan(tiny_folder, limit=20)
 
-    def watched(*arguments):
+    def watched(suite, row, transcript, *rest, **options):
         alive.append(sum(reference() is not None for reference in earlier))
-        transcripts = generate(*arguments)
-        earlier.extend(weakref.ref(each.states.untyped_storage()) for each in transcripts)
-        return transcripts
+        earlier.append(weakref.ref(transcript.states.untyped_storage()))
+        return real(suite, row, transcript, *rest, **options)
 
     def work(job, report, work=plan.work):
         arrays = work(job, report)
-        earlier.extend(map(weakref.ref, arrays.values()))
+        earlier.extend([*map(weakref.ref, arrays.values()), *pools])
         return arrays
 
-    monkeypatch.setattr(decoding, "generate", watched)
+    def pool(tokens):
+        pools.append(weakref.ref(made := Pool(tokens)))
+        return made
+
+    monkeypatch.setattr(schedule, "Pool", pool)
+    monkeypatch.setattr(measure, "measure", watched)
     record(replace(plan, work=work), tmp_path)
-    assert alive == [0] * 10
+    assert alive == [0] * 20 and len(pools) == 10
 
 
 def test_a_sequence_of_4096_tokens_is_never_held_in_float64(tmp_path):
@@ -52,7 +58,7 @@ def test_a_sequence_of_4096_tokens_is_never_held_in_float64(tmp_path):
     text = "".join(map(chr, np.random.default_rng(0).integers(14, 27, 4096)))
     tasks = tmp_path / "long.jsonl"
     tasks.write_text(json.dumps({"prompt": text[:96], "response": text[96:]}))
-    plan = tiny_plan(model, "problems", tasks=tasks, format="raw")
+    plan = tiny_plan(model, "problems", tasks=(tasks,), format="raw")
     witness, batch = plan.manifest.jobs
     plan.work(witness, lambda _: None)
     arrays = {}
