@@ -7,6 +7,7 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 import torch
+from synthetic import CORPUS_PROTOCOL
 
 from spectral.cli import main
 from spectral.evidence.format import Job, Manifest
@@ -34,7 +35,9 @@ def plain_plan(before=lambda job: None, jobs=3):
         return {"values": np.full(500, job.spec)}
 
     listed = tuple(Job(name=f"job-{at}", spec=at) for at in range(jobs))
-    return Plan(Manifest(kind="corpus", subject="plain", suite="plain", protocol={}, jobs=listed), work)
+    return Plan(
+        Manifest(kind="corpus", subject="plain", suite="plain", protocol=CORPUS_PROTOCOL, jobs=listed), work
+    )
 
 
 def status_of(*words):

@@ -2,14 +2,35 @@
 
 import numpy as np
 
+from spectral.engine.fit import ESTIMATOR
+from spectral.engine.windows import WINDOW
 from spectral.evidence.format import Manifest, Run
+from spectral.evidence.protocol import SPANS_VERSION
 from spectral.harness.claim import declared
 from spectral.harness.subjects import Subject, Unmeasured
+from spectral.tasks.labels import GRADER
+from spectral.tasks.task import PROMPTS
+
+CORPUS_PROTOCOL = {"tasks": "planted", "precision": "float32"}
+MODEL_PROTOCOL = CORPUS_PROTOCOL | {
+    "model": "planted",
+    "weights": "planted",
+    "format": "plain",
+    "max_new_tokens": 200,
+    "prompts": PROMPTS["plain"],
+    "tokens": None,
+    "grader": GRADER,
+    "spans": SPANS_VERSION,
+    "estimator": ESTIMATOR,
+    "window": WINDOW,
+}
+SUBJECT = "synthetic@planted-000000"
+"""Marked as a task file's run, so that it is current whatever its tasks are."""
 
 
 def run_of(arrays, *, kind="model", suite="phase", protocol=None, **details):
-    protocol = {"precision": "float32"} | (protocol or {})
-    manifest = Manifest(kind=kind, subject="synthetic", suite=suite, protocol=protocol, details=details)
+    protocol = (MODEL_PROTOCOL if kind == "model" else CORPUS_PROTOCOL) | (protocol or {})
+    manifest = Manifest(kind=kind, subject=SUBJECT, suite=suite, protocol=protocol, details=details)
     return Run(manifest, {name: np.asarray(array) for name, array in arrays.items()})
 
 

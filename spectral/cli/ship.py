@@ -16,10 +16,11 @@ def ship(
 ) -> None:
     """Copy a model's cached runs into OUT/<key>, without their singular values."""
     from spectral.evidence.format import open_run
-    from spectral.evidence.index import index
+    from spectral.evidence.index import Index
     from spectral.recording import shipping
 
-    cached = [entry for entry in index()["model"].get(model, {}).values() if entry.origin == "cached"]
+    chosen = Index.at_hand().chosen("model", model, named=True)
+    cached = [entry for entry in chosen.values() if entry.origin == "cached"]
     if not cached:
         raise SpectralError(f"{model} has no finished run in the cache. Run `spectral measure` on it first.")
     for entry in cached:

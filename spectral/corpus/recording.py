@@ -20,6 +20,8 @@ from spectral.corpus.words import Ids, Tokenizer, word_ids
 from spectral.digest import digest
 from spectral.errors import SpectralError
 from spectral.evidence.format import Arrays, Job, Manifest, join
+from spectral.evidence.identity import Identity
+from spectral.evidence.protocol import CorpusProtocol
 from spectral.evidence.store import Plan, Report
 from spectral.evidence.witness import witness
 from spectral.text import slug
@@ -77,9 +79,9 @@ def corpus_plan(
     settings = {"tokens": len(ids), "vocabulary": protocol.VOCABULARY, **settings}
     manifest = Manifest(
         kind="corpus",
-        subject=(slug(name) if name else corpus_name(paths)) + ("@quick" if quick else ""),
+        subject=str(Identity(slug(name) if name else corpus_name(paths), quick=quick)),
         suite=suite,
-        protocol={"tasks": digest([text, settings]), **settings},
+        protocol=CorpusProtocol(tasks=digest([text, settings]), **settings),
         details=details,
         jobs=(Job(name="witness", cost=0), *jobs),
     )

@@ -1,6 +1,7 @@
 """A run on disk: a folder with `manifest.json` and one `.npz` part for each job, with no pickle."""
 
 import json
+import shlex
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,14 +10,19 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationInfo, field_validator
 
 from spectral.digest import digest, file_digest
-from spectral.errors import DamagedRun, SpectralError, too_new
+from spectral.errors import DamagedRun, SpectralError
+from spectral.evidence.arrays import MissingArray, UnknownArray, can_be_added
+from spectral.evidence.identity import Identity
+from spectral.evidence.protocol import FIRST_VERSIONS, PROTOCOLS, ModelProtocol, Protocol
+from spectral.stored import Content, NotStored, StoredFormat, require_checksum
 
-VERSION = 1
 MANIFEST = "manifest.json"
 Arrays = Mapping[str, np.ndarray]
+_REMEDY = "Restore it, or delete the run and measure again."
+_FORMAT = StoredFormat("run's manifest", 2, _REMEDY, DamagedRun)
 
 
 class Job(BaseModel, frozen=True):
@@ -28,13 +34,20 @@ class Job(BaseModel, frozen=True):
     cost: float = 1.0
     """Relative, for the estimate of the time left."""
 
+    @property
+    def stem(self) -> str:
+        """Its name, without the tag that a refresh adds."""
+        return self.name.partition("--")[0]
+
 
 class Manifest(BaseModel, frozen=True):
-    version: int = VERSION
+    """What a run is of, how it was made, and what its parts are."""
+
+    version: int = _FORMAT.version
     kind: Literal["model", "corpus"]
     subject: str
     suite: str
-    protocol: dict[str, Any]
+    protocol: Protocol
     """All that decides the numbers. A run is reused only under an equal protocol."""
     details: dict[str, Any] = {}
     """What else a sceptic asks for: device, library versions, the command."""
@@ -42,11 +55,23 @@ class Manifest(BaseModel, frozen=True):
     parts: dict[str, str] = {}
     """The SHA-256 of each job's part, filled in when the last job is done."""
 
+    @field_validator("protocol", mode="before")
+    @classmethod
+    def _of_its_kind(cls, protocol: Any, known: ValidationInfo) -> Protocol:
+        return PROTOCOLS[known.data["kind"]].model_validate(protocol)
+
+    @property
+    def identity(self) -> Identity:
+        """The subject, as a record."""
+        return Identity.parse(self.subject)
+
     @property
     def complete(self) -> bool:
+        """Whether every job's part is recorded."""
         return all(job.name in self.parts for job in self.jobs)
 
     def text(self) -> str:
+        """The file's content, with a line for each field."""
         content = self.model_dump(mode="json") | {"checksum": digest(self.model_dump(mode="json"))}
         lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())
         return "{\n" + ",\n".join(lines) + "\n}\n"
@@ -61,34 +86,55 @@ class Run:
     path: Path | None = None
 
     def __getitem__(self, name: str) -> np.ndarray:
-        return self.arrays[name]
+        if name in self.arrays:
+            return self.arrays[name]
+        if self.manifest.kind == "model" and can_be_added(name):
+            raise MissingArray(
+                f"The {self.manifest.suite} run of {self.manifest.subject} has no {name}. "
+                f"To add it, with no generating: {refresh_command(self.manifest, self.path)} --all"
+            )
+        raise UnknownArray(name, self.arrays)
 
     def __contains__(self, name: str) -> bool:
         return name in self.arrays
 
+    @property
+    def protocol(self) -> ModelProtocol:
+        """The protocol of a model's run. A corpus's run is refused."""
+        if not isinstance(self.manifest.protocol, ModelProtocol):
+            raise SpectralError(f"{self.path} is a corpus's run, and this needs a model's.")
+        return self.manifest.protocol
+
+
+def refresh_command(manifest: Manifest, folder: Path | None) -> str:
+    """The command that refreshes a run, with a place for what the run does not hold."""
+    words = ["spectral refresh", shlex.quote(str(folder or manifest.subject))]
+    if not manifest.details.get("on_hub", True):
+        words.append("--model FOLDER")
+    if manifest.identity.tasks:
+        words.append("--tasks FILE")
+    return " ".join(words)
+
 
 def part_path(folder: Path, job: Job) -> Path:
+    """Where a job's arrays are stored."""
     return folder / f"{job.name}.npz"
 
 
 def read_manifest(folder: Path) -> Manifest:
+    """The manifest of the run in `folder`, in today's format whichever release wrote it."""
     try:
-        content = json.loads((folder / MANIFEST).read_bytes())
-        version = int(content["version"])
-    except (FileNotFoundError, NotADirectoryError):
+        return _FORMAT.read(folder / MANIFEST, _manifest)
+    except NotStored:
         raise SpectralError(f"{folder} is not a run: it has no {MANIFEST}.") from None
-    except OSError as error:
-        raise _unreadable(folder / MANIFEST, error) from None
-    except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
-        raise _damaged(folder, f"{MANIFEST} is truncated or is not a run's manifest") from None
-    if version > VERSION:
-        raise DamagedRun(too_new(f"The run {folder}", version, VERSION))
-    if content.pop("checksum", None) != digest(content):
-        raise _damaged(folder, f"{MANIFEST} was altered after it was written")
-    try:
-        return Manifest.model_validate(content)
-    except ValidationError as error:
-        raise _damaged(folder, f"{MANIFEST} has a bad field, {error.errors()[0]['loc'][0]}") from None
+
+
+def _manifest(content: Content) -> Manifest:
+    checksum = content.pop("checksum", None)
+    require_checksum(content, checksum)
+    if content.pop("version") == 1:
+        content["protocol"] = FIRST_VERSIONS[content["kind"]] | content["protocol"]
+    return Manifest.model_validate(content)
 
 
 def open_run(folder: Path) -> Run:
@@ -107,7 +153,7 @@ def open_run(folder: Path) -> Run:
         except FileNotFoundError:
             raise _damaged(folder, f"{path.name} is missing") from None
         except OSError as error:
-            raise _unreadable(path, error) from None
+            raise SpectralError(f"Cannot read {path}: {error.strerror}.") from None
         if found != manifest.parts[path.stem]:
             fault = "was altered after it was written" if zipfile.is_zipfile(path) else "is truncated"
             raise _damaged(folder, f"{path.name} {fault}")
@@ -120,12 +166,20 @@ def run_folders(folder: Path) -> list[Path]:
     return inside if inside and not (folder / MANIFEST).exists() else [folder]
 
 
+def one_run(folder: Path, prefer: str) -> Run:
+    """The run in `folder`; or of the several inside it, the one of the suite to `prefer`."""
+    folders = run_folders(folder.expanduser())
+    chosen = [path for path in folders if len(folders) == 1 or read_manifest(path).suite == prefer]
+    if len(chosen) != 1:
+        raise SpectralError(
+            f"{folder} holds {len(folders)} runs, {len(chosen)} of them of the `{prefer}` suite. "
+            f"Name one, such as {(chosen or folders)[0]}."
+        )
+    return open_run(chosen[0])
+
+
 def _damaged(folder: Path, fault: str) -> DamagedRun:
-    return DamagedRun(f"The run {folder} is damaged: {fault}. Restore it, or delete it and measure again.")
-
-
-def _unreadable(path: Path, error: OSError) -> SpectralError:
-    return SpectralError(f"Cannot read {path}: {error.strerror}.")
+    return DamagedRun(f"The run {folder} is damaged: {fault}. {_REMEDY}")
 
 
 def join(pieces: Sequence[np.ndarray]) -> np.ndarray:

@@ -1,81 +1,113 @@
-"""Which runs are at hand: those shipped with the package, and those in the user's cache."""
+"""Which runs are at hand, shipped or cached, and which of them is judged. Runs are chosen nowhere else."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
+from typing import Literal, Self
 
-from spectral.engine.fit import ESTIMATOR
-from spectral.errors import DamagedRun
-from spectral.evidence.format import MANIFEST, Manifest, read_manifest
-from spectral.evidence.store import cache_root
-from spectral.tasks.suites import SUITE_NAMES, builtin_suite
+from spectral.errors import DamagedRun, SpectralError
+from spectral.evidence.format import MANIFEST, Manifest, Run, open_run, read_manifest, run_folders
+from spectral.evidence.protocol import ModelProtocol
+from spectral.evidence.staleness import require_current, stale_message
+from spectral.evidence.store import cache_root, copy_run, folder_for
+from spectral.tasks.suites import SUITE_NAMES
 
 FIXTURES = Path(str(files("spectral.fixtures")))
 SHIPPED = FIXTURES / "evidence"
+Kind = Literal["model", "corpus"]
+Origin = Literal["shipped", "cached", "measured now"]
+_TWIN = "twin-"
 
 
 @dataclass(frozen=True)
 class Entry:
+    """A finished run that has been found, and not yet opened."""
+
     folder: Path
-    origin: str
-    """`shipped`, `cached` or `measured now`."""
+    origin: Origin
     manifest: Manifest | None
     """None if it cannot be read. Opening the run then says why."""
 
     @property
     def subject(self) -> str:
+        """Its subject's key, which names the folder above it."""
         return self.folder.parent.name
 
     @property
     def suite(self) -> str:
-        return self.folder.name.partition("-")[0]
+        """Known even where the manifest is damaged."""
+        return self.manifest.suite if self.manifest else self.folder.name.partition("-")[0]
 
     @property
-    def kind(self) -> str:
-        return self.manifest.kind if self.manifest else "model" if self.suite in SUITE_NAMES else "corpus"
+    def kind(self) -> Kind:
+        """Known even where the manifest is damaged."""
+        if self.manifest:
+            return self.manifest.kind
+        return "model" if self.suite in SUITE_NAMES else "corpus"
+
+    @property
+    def stale(self) -> str:
+        """Why it is not judged as it is, and what mends it; empty if it is current."""
+        return stale_message(self.manifest, self.folder) if self.manifest else ""
 
 
-Index = dict[str, dict[str, dict[str, Entry]]]
-"""By kind, subject and suite."""
+class Index:
+    """The runs at hand, by subject."""
+
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self._entries: dict[tuple[Kind, str], list[Entry]] = {}
+        for entry in entries:
+            self._entries.setdefault((entry.kind, entry.subject), []).append(entry)
+
+    @classmethod
+    def at_hand(cls, *, shipped_only: bool = False) -> Self:
+        """The cache's runs, newest first, and then those shipped with the package."""
+        cached = [] if shipped_only else _found(cache_root(), "cached")
+        cached.sort(key=lambda entry: entry.manifest.details["recorded"] if entry.manifest else "~")
+        return cls([*reversed(cached), *_found(SHIPPED, "shipped")])
+
+    def keys(self, kind: Kind) -> list[str]:
+        """The subjects that have any run, even a stale one."""
+        return sorted(key for its_kind, key in self._entries if its_kind == kind)
+
+    def is_shipped(self, kind: Kind, key: str) -> bool:
+        """Whether the package holds evidence on this subject."""
+        return any(entry.origin == "shipped" for entry in self._entries.get((kind, key), ()))
+
+    def chosen(self, kind: Kind, key: str, *, named: bool, precision: str | None = None) -> dict[str, Entry]:
+        """A subject's run of each suite. One is stale only if the suite has no current run.
+
+        Shipped evidence stands unless the user has `named` the model. A user's file may bear a shipped
+        corpus's name, so those always stand.
+        """
+        entries = self._entries.get((kind, key), [])
+        if self.is_shipped(kind, key) and not (named and kind == "model"):
+            entries = [entry for entry in entries if entry.origin == "shipped"]
+        current = _of_one_version([entry for entry in entries if not entry.stale], precision)
+        by_suite: dict[str, Entry] = {}
+        for entry in [*current, *(entry for entry in entries if entry.stale)]:
+            by_suite.setdefault(entry.suite, entry)
+        return by_suite
 
 
-def index(*, shipped_only: bool = False, precision: str | None = None) -> Index:
-    """The run to judge for each subject and suite: the newest cached one, or else the shipped one."""
-    cached = [] if shipped_only else _entries(cache_root(), "cached")
-    cached.sort(key=lambda entry: entry.manifest.details["recorded"] if entry.manifest else "~", reverse=True)
-    subjects: dict[str, list[Entry]] = {}
-    for entry in cached + _entries(SHIPPED, "shipped"):
-        subjects.setdefault(entry.subject, []).append(entry)
-    return arranged(entry for entries in subjects.values() for entry in _belonging(entries, precision))
-
-
-def arranged(entries: Iterable[Entry]) -> Index:
-    found: Index = {"model": {}, "corpus": {}}
-    for entry in sorted(entries, key=lambda entry: entry.subject):
-        found[entry.kind].setdefault(entry.subject, {}).setdefault(entry.suite, entry)
-    return found
-
-
-def _belonging(entries: list[Entry], precision: str | None) -> list[Entry]:
-    """Of the runs under one name, those that are of one subject."""
-    if entries[-1].kind == "corpus":
-        # A user's file may bear a shipped corpus's name.
-        return [entry for entry in entries if entry.origin == entries[-1].origin]
+def _of_one_version(entries: list[Entry], precision: str | None) -> list[Entry]:
+    """Suites in other precisions or of other weights are never mixed: the most complete version is kept."""
     versions: dict[tuple[str, str], list[Entry]] = {}
+    others = []
     for entry in entries:
-        if entry.manifest:
-            versions.setdefault(
-                (entry.manifest.protocol["precision"], entry.manifest.protocol["weights"]), []
-            ).append(entry)
-    # The most complete version, so that one suite in another precision does not hide all the shipped ones.
-    best = max(
-        versions, key=lambda key: (key[0] == precision, len({e.suite for e in versions[key]})), default=None
-    )
-    return [entry for entry in entries if not entry.manifest] + (versions[best] if best else [])
+        if entry.manifest and isinstance(protocol := entry.manifest.protocol, ModelProtocol):
+            versions.setdefault((protocol.precision, protocol.weights), []).append(entry)
+        else:
+            others.append(entry)
+
+    def merit(version: tuple[str, str]) -> tuple[bool, int]:
+        return version[0] == precision, len({entry.suite for entry in versions[version]})
+
+    return others + (versions[max(versions, key=merit)] if versions else [])
 
 
-def _entries(root: Path, origin: str) -> list[Entry]:
+def _found(root: Path, origin: Origin) -> list[Entry]:
     entries = []
     for path in sorted(root.glob(f"*/*/{MANIFEST}")):
         try:
@@ -83,16 +115,53 @@ def _entries(root: Path, origin: str) -> list[Entry]:
         except DamagedRun:
             entries.append(Entry(path.parent, origin, None))
         else:
-            if manifest.complete and is_current(manifest):
+            if manifest.complete:
                 entries.append(Entry(path.parent, origin, manifest))
     return entries
 
 
-def is_current(manifest: Manifest) -> bool:
-    """Whether today's estimator made this run, and for the default protocol, on today's tasks."""
-    if manifest.kind == "corpus":
-        return True
-    default_tasks = (
-        "@" in manifest.subject or manifest.protocol["tasks"] == builtin_suite(manifest.suite).digest
-    )
-    return default_tasks and manifest.protocol["estimator"] == ESTIMATOR
+def index_of(origins: Mapping[Path, Origin]) -> Index:
+    """Exactly these runs."""
+    return Index(Entry(folder, origin, read_manifest(folder)) for folder, origin in origins.items())
+
+
+def folders_named(name: str) -> list[Path]:
+    """The runs that a user means: a run's folder, a folder of runs, or a subject's key."""
+    folder = Path(name).expanduser()
+    if folder.exists():
+        return run_folders(folder)
+    if chosen := Index.at_hand().chosen("model", name, named=True):
+        return [entry.folder for entry in chosen.values()]
+    raise SpectralError(f"{name} is no folder, and no subject that `spectral models` lists evidence for.")
+
+
+def own_run(folder: Path) -> Run:
+    """The run in `folder`, to be changed. A shipped run is copied into the cache, and the copy is given."""
+    run = open_run(folder)
+    if not folder.resolve().is_relative_to(SHIPPED.resolve()):
+        return run
+    copy = folder_for(run.manifest)
+    if not copy.exists():
+        copy_run(folder, copy)
+    return open_run(copy)
+
+
+def twin_folder(run_folder: Path, seed: int) -> Path:
+    """A twin lies inside the run that it read, so it travels with it and is never taken for a model."""
+    return run_folder / f"{_TWIN}{seed}"
+
+
+def twin_folders(run_folder: Path) -> list[Path]:
+    """The finished twins of a run, lowest seed first."""
+    folders = (path.parent for path in run_folder.glob(f"{_TWIN}*/{MANIFEST}"))
+    finished = [folder for folder in folders if read_manifest(folder).complete]
+    return sorted(finished, key=lambda folder: (len(folder.name), folder.name))
+
+
+def twin_of(run: Run) -> Run | None:
+    """The untrained twin that has read this run's transcripts, if there is one. Its rows are the run's."""
+    for folder in twin_folders(run.path) if run.path else ():
+        twin = open_run(folder)
+        require_current(twin)
+        return twin
+    return None

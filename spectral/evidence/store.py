@@ -1,67 +1,127 @@
 """Recording a plan into a run folder: resumable, atomic, and shared between the processes that want it."""
 
 import os
-import platform
-import sys
+import shutil
 import time
 import zipfile
 import zlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from spectral.digest import digest, file_digest
-from spectral.errors import SpectralError
+from spectral.errors import DamagedRun, SpectralError
 from spectral.evidence.format import MANIFEST, Arrays, Job, Manifest, Run, open_run, part_path, read_manifest
+from spectral.evidence.protocol import differences
+from spectral.evidence.provenance import provenance
 from spectral.files import UNFINISHED, Unwritable, replacing, write_text
+from spectral.progress import console, progress
 from spectral.text import printable
 
-_LIBRARIES = ("spectral-claims", "torch", "transformers", "numpy", "scipy")
 _POLL_SECONDS = 0.1
 Report = Callable[[float], None]
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A run that is yet to be recorded."""
+
     manifest: Manifest
     work: Callable[[Job, Report], Arrays]
     """Does one job, and may report the share of it that is done. Loads what it needs on the first call."""
 
 
 def cache_root() -> Path:
+    """The folder that holds the user's own runs, by subject."""
     return Path(os.environ.get("SPECTRAL_HOME") or user_cache_path("spectral-claims")) / "runs"
+
+
+def cached_runs(wanted: Manifest) -> Iterator[tuple[Path, Manifest]]:
+    """The cache's runs of this subject and suite, finished or not, under any protocol."""
+    for path in sorted((cache_root() / wanted.subject).glob(f"{wanted.suite}-*/{MANIFEST}")):
+        with suppress(DamagedRun):
+            yield path.parent, read_manifest(path.parent)
+
+
+def folder_for(wanted: Manifest, out: Path | None = None) -> Path:
+    """Where this run belongs: in `out/<suite>`, or in the cache."""
+    if out is not None:
+        return out / wanted.suite
+    # A run that was refreshed keeps the folder that its first protocol gave it.
+    begun = (folder for folder, found in cached_runs(wanted) if found.protocol == wanted.protocol)
+    return next(begun, None) or cache_root() / wanted.subject / f"{wanted.suite}-{_tag(wanted)}"
+
+
+def _tag(manifest: Manifest) -> str:
+    return digest(manifest.protocol.model_dump(mode="json"))
 
 
 def record(plan: Plan, out: Path | None = None) -> Run:
     """The plan's run, in `out/<suite>` or the cache. Only jobs that no process has done are done here."""
-    wanted = plan.manifest
-    cached = cache_root() / wanted.subject / f"{wanted.suite}-{digest(wanted.protocol)}"
-    folder = cached if out is None else out / wanted.suite
-    try:
-        manifest = _begin(folder, wanted)
+    return record_into(folder_for(plan.manifest, out), plan)
+
+
+def record_into(folder: Path, plan: Plan) -> Run:
+    """The plan's run, in exactly this folder."""
+    with _kept_on_failure(folder):
+        manifest = _begin(folder, plan.manifest)
         if not manifest.complete:
             _do_jobs(folder, manifest, plan)
             _seal(folder, manifest)
+    with suppress(OSError):  # A finished run may be read-only.
+        for leftover in [*folder.glob(".*.lock"), *folder.glob(f".*{UNFINISHED}")]:
+            leftover.unlink(missing_ok=True)
+    return open_run(folder)
+
+
+def rerecord(old: Run, plan: Plan) -> Run:
+    """Puts the plan's run in the place of `old`, which stays whole until the new one is.
+
+    The plan's jobs need names of their own, so that one write of the manifest changes over.
+    """
+    assert old.path is not None
+    folder, draft = old.path, old.path / f".refresh-{digest([job.name for job in plan.manifest.jobs])}"
+    with _kept_on_failure(folder), _lock(folder, "refresh"):
+        if read_manifest(folder) == old.manifest:  # Or another process has done it meanwhile.
+            new = record_into(draft, plan).manifest
+            for job in new.jobs:
+                with part_path(draft, job).open("rb") as part, replacing(part_path(folder, job)) as copy:
+                    shutil.copyfileobj(part, copy)
+            write_text(folder / MANIFEST, new.text())
+            for job in old.manifest.jobs:
+                part_path(folder, job).unlink()
+            shutil.rmtree(draft)
+    (folder / ".refresh.lock").unlink(missing_ok=True)
+    return open_run(folder)
+
+
+def copy_run(source: Path, target: Path) -> None:
+    """Copies a run with its twins, in the place of any at `target`. The copy appears whole or not at all."""
+    with _kept_on_failure(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(UNFINISHED, ".", target.parent) as scratch:
+            draft = shutil.copytree(source, Path(scratch, "new"), copy_function=shutil.copyfile)
+            if target.exists():
+                target.rename(Path(scratch, "old"))
+            draft.rename(target)
+
+
+@contextmanager
+def _kept_on_failure(folder: Path) -> Iterator[None]:
+    try:
+        yield
     except (OSError, Unwritable) as error:
         cause = error.__cause__ if isinstance(error, Unwritable) else error
         raise SpectralError(
             f"Cannot record into {folder}: {cause}. Finished parts are kept; repeating the command resumes."
         ) from error
-    with suppress(OSError):  # A finished run may be read-only.
-        for leftover in [*folder.glob(".*.lock"), *folder.glob(f".*{UNFINISHED}")]:
-            leftover.unlink(missing_ok=True)
-    return open_run(folder)
 
 
 def _lock(folder: Path, name: str) -> FileLock:
@@ -79,30 +139,14 @@ def _begin(folder: Path, wanted: Manifest) -> Manifest:
                     raise SpectralError(
                         f"{folder} holds parts of a run but no {MANIFEST}. Use an empty folder."
                     )
-                details = wanted.details | _provenance()
+                details = provenance() | wanted.details
                 write_text(folder / MANIFEST, wanted.model_copy(update={"details": details}).text())
     found = read_manifest(folder)
-    keys = sorted(found.protocol | wanted.protocol)
-    if differing := [
-        key for key in keys if digest(found.protocol.get(key)) != digest(wanted.protocol.get(key))
-    ]:
+    if differing := differences(found.protocol, wanted.protocol):
         raise SpectralError(
             f"{folder} holds a run that differs in {', '.join(differing)}. Use another folder, or delete it."
         )
     return found
-
-
-def _provenance() -> dict[str, Any]:
-    # Runs get shared, so paths are cut to their last part.
-    words = (word.partition("=") if word.startswith("--") else ("", "", word) for word in sys.argv)
-    command = [
-        flag + sign + (Path(rest).name if Path(rest).is_absolute() else rest) for flag, sign, rest in words
-    ]
-    return {
-        "versions": {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES},
-        "command": command,
-        "recorded": datetime.now(UTC).isoformat(timespec="milliseconds"),
-    }
 
 
 def _do_jobs(folder: Path, manifest: Manifest, plan: Plan) -> None:
@@ -111,15 +155,10 @@ def _do_jobs(folder: Path, manifest: Manifest, plan: Plan) -> None:
     finished, own, told = total - sum(job.cost for job in waiting), 0, False
     rank = os.environ.get("RANK")  # Set by torchrun, whose ranks share a terminal.
     title = printable(f"{manifest.subject} {manifest.suite}")
-    console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
-    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
-    left = TimeRemainingColumn(elapsed_when_finished=True)
-    quiet = rank not in (None, "0")
-    with Progress(*columns, left, console=console, speed_estimate_period=600, disable=quiet) as progress:
-        bar = progress.add_task(title, total=total, completed=int(finished))
+    with progress(title, total, done=finished, shown=rank in (None, "0")) as reached:
 
         def advance(job: Job, share: float) -> None:
-            progress.update(bar, completed=finished + share * job.cost)
+            reached(finished + share * job.cost)
 
         # Jobs that another process holds are tried again, which takes over any whose holder has died.
         while waiting:
@@ -138,11 +177,11 @@ def _do_jobs(folder: Path, manifest: Manifest, plan: Plan) -> None:
                 finished += job.cost
             if waiting := held:
                 if not told:
-                    console.print(f"{title}: waiting for parts that another process is recording")
+                    console().print(f"{title}: waiting for parts that another process is recording")
                 told = True
                 time.sleep(_POLL_SECONDS)
     if rank is not None:
-        console.print(f"{title}: rank {rank} recorded {own} of {len(manifest.jobs)} parts")
+        console().print(f"{title}: rank {rank} recorded {own} of {len(manifest.jobs)} parts")
 
 
 def _is_whole(path: Path) -> bool:
@@ -155,11 +194,13 @@ def _is_whole(path: Path) -> bool:
 
 
 def write_part(path: Path, arrays: Arrays) -> None:
+    """Writes one job's arrays, whole or not at all."""
     with replacing(path) as file:
         np.savez_compressed(file, allow_pickle=False, **arrays)
 
 
 def sealed(folder: Path, manifest: Manifest) -> Manifest:
+    """The manifest with the digests of the parts in `folder`."""
     parts = {job.name: file_digest(part_path(folder, job)) for job in manifest.jobs}
     return manifest.model_copy(update={"parts": parts})
 

@@ -1,4 +1,4 @@
-"""Witnesses: small real matrices kept with a run, on which today's engine must agree before it is judged."""
+"""Witnesses: what a run keeps so that today's code can be checked against it, before it is judged."""
 
 import numpy as np
 
@@ -6,8 +6,11 @@ from spectral.engine.spans import fit_spans
 from spectral.engine.windows import window_alpha
 from spectral.errors import SpectralError
 from spectral.evidence.format import Arrays, Run
+from spectral.evidence.staleness import todays_suite
+from spectral.tasks.labels import label
 
 _TOLERANCE = 1e-6
+_GRADED = 3
 
 
 def witness(states: np.ndarray) -> Arrays:
@@ -25,6 +28,13 @@ def witness(states: np.ndarray) -> Arrays:
 
 
 def verify(run: Run) -> None:
+    """Raises unless today's engine and grader agree with what the run stored."""
+    _verify_engine(run)
+    if "correct" in run and not run.manifest.identity.tasks:
+        _verify_grader(run)
+
+
+def _verify_engine(run: Run) -> None:
     if "witness.states" not in run:
         raise SpectralError(
             f"The run {run.path} has no witnesses, so the engine cannot be checked against it."
@@ -36,3 +46,17 @@ def verify(run: Run) -> None:
                 f"Today's engine disagrees with the run {run.path} on {name}: stored {stored.ravel()[:3]}, "
                 f"recomputed {today.ravel()[:3]}. No claim is judged on it until they agree."
             )
+
+
+def _verify_grader(run: Run) -> None:
+    """A few right and a few wrong responses are the grader's witnesses."""
+    tasks = todays_suite(run.manifest.identity, run.manifest.suite).tasks
+    for stored in (0, 1):
+        for row in np.flatnonzero(run["correct"] == stored)[:_GRADED].tolist():
+            pieces = run["pieces"][row, : run["response_length"][row]].tolist()
+            thinking = "thinking" in run and bool(run["thinking"][row])
+            if label(tasks[row], pieces, thinking=thinking)[0] != stored:
+                raise SpectralError(
+                    f"Today's grader disagrees with the run {run.path} on {tasks[row].id}, yet has the same "
+                    "version. No claim is judged on it until they agree."
+                )

@@ -1,25 +1,26 @@
 """The verdicts that have been accepted, against which a run shows what changed."""
 
-import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from spectral.errors import SpectralError, too_new
+from spectral.errors import SpectralError
 from spectral.evidence.index import FIXTURES
 from spectral.files import write_text
-from spectral.harness.row import Row, figure
+from spectral.harness.row import Key, Row, rounded
 from spectral.harness.rules import Verdict
+from spectral.stored import NotStored, StoredFormat
 
-VERSION = 1
 OWN = "spectral-baseline.json"
 """A user's own, in the folder that pytest is run from."""
 SHIPPED = FIXTURES / "baseline.json"
-Key = tuple[str, str, str]
+_FORMAT = StoredFormat("baseline", 1, "Restore it, or delete it.")
 
 
-class Entry(BaseModel, frozen=True):
+class Accepted(BaseModel, frozen=True):
+    """One row, as it stood when it was accepted."""
+
     claim: str
     subject: str
     basis: str
@@ -36,60 +37,69 @@ class Entry(BaseModel, frozen=True):
             return "" if row.estimate == self.estimate else "its estimate appeared or went missing"
         width = self.interval[1] - self.interval[0] if self.interval else 0.0
         if abs(row.estimate - self.estimate) > max(width / 4, 1e-4 * abs(self.estimate), 1e-9):
-            return f"it drifted from the baseline's {figure(self.estimate)} by over a quarter of the interval"
+            return (
+                f"it drifted from the baseline's {rounded(self.estimate)} by over a quarter of the interval"
+            )
         return ""
 
 
-def _read(path: Path) -> dict[Key, Entry]:
+def read_baseline(path: Path) -> dict[Key, Accepted]:
+    """A baseline's entries; none if there is no such file."""
     try:
-        content = json.loads(path.read_bytes())
-        if content["version"] > VERSION:
-            raise SpectralError(too_new(f"The baseline {path}", content["version"], VERSION))
-        entries = [Entry.model_validate(entry) for entry in content["entries"]]
-    except FileNotFoundError:
+        entries = _FORMAT.read(path, lambda content: list(map(Accepted.model_validate, content["entries"])))
+    except NotStored:
         return {}
-    except (OSError, json.JSONDecodeError, UnicodeError, ValidationError, KeyError, TypeError) as error:
-        cause = str(error).partition("\n")[0]
-        raise SpectralError(
-            f"The baseline {path} cannot be read ({cause}). Restore it, or delete it."
-        ) from None
     return {(entry.claim, entry.subject, entry.basis): entry for entry in entries}
 
 
-def _write(path: Path, rows: Iterable[Row]) -> None:
-    before = _read(path)
-    entries = dict(before)
+def _write(path: Path, rows: Iterable[Row], retired: Collection[Key]) -> None:
+    before = read_baseline(path)
+    entries = {key: entry for key, entry in before.items() if key not in retired}
     for row in rows:
         if row.lacks_evidence:
             entries.pop(row.key, None)
         elif row.verdict != Verdict.UNMEASURED:
-            entries[row.key] = Entry.model_validate(row.model_dump())
+            entries[row.key] = Accepted.model_validate(row.model_dump())
     if entries != before:
         lines = ",\n".join(entries[key].model_dump_json() for key in sorted(entries))
-        write_text(path, f'{{"version": {VERSION}, "entries": [\n{lines}\n]}}\n')
+        write_text(path, f'{{"version": {_FORMAT.version}, "entries": [\n{lines}\n]}}\n')
 
 
 class Baseline:
     """A named file alone; otherwise the user's own entries, over those that are shipped."""
 
-    def __init__(self, named: Path | None, folder: Path, *, shipped_only: bool) -> None:
-        self._own = None if shipped_only and not named else folder / (named or OWN)
-        self._own_entries = _read(self._own) if self._own else {}
-        self._shipped_entries = {} if named else _read(SHIPPED)
+    def __init__(self, named: Path | None, folder: Path, *, shipped_only: bool, updating: bool) -> None:
+        if named and not updating and not (folder / named).exists():
+            raise SpectralError(
+                f"There is no baseline at {folder / named}. To start one, add --claims-update."
+            )
+        self.own_path = None if shipped_only and not named else folder / (named or OWN)
+        self.own = read_baseline(self.own_path) if self.own_path else {}
+        self._shipped = {} if named else read_baseline(SHIPPED)
         checkout = FIXTURES.parent
         self._maintained = (
             not named and (checkout / "pyproject.toml").exists() and folder.is_relative_to(checkout)
         )
 
-    def entries(self, row: Row) -> list[Entry]:
-        return [layer[row.key] for layer in (self._own_entries, self._shipped_entries) if row.key in layer]
+    @property
+    def accepted(self) -> dict[Key, Accepted]:
+        """Every entry that this run is held to."""
+        return self._shipped | self.own
 
-    def accept(self, rows: Sequence[Row]) -> list[Path]:
+    def entries(self, row: Row) -> list[Accepted]:
+        """The row's entries, the user's own first."""
+        return [layer[row.key] for layer in (self.own, self._shipped) if row.key in layer]
+
+    def accept(self, rows: Sequence[Row], retired: Collection[Key] = ()) -> list[Path]:
         """Only in a checkout, and only from shipped evidence, is the shipped baseline changed."""
         shipped = [row for row in rows if self._maintained and row.evidence in ("", "shipped")]
-        elsewhere = {row.key for row in shipped} - self._own_entries.keys()
+        elsewhere = {row.key for row in shipped} - self.own.keys()
         own = [row for row in rows if row.key not in elsewhere]
-        written = [(path, part) for path, part in ((SHIPPED, shipped), (self._own, own)) if path and part]
-        for path, part in written:
-            _write(path, part)
-        return [path for path, _ in written if path.exists()]
+        written = []
+        if shipped:
+            _write(SHIPPED, shipped, retired)
+            written.append(SHIPPED)
+        if self.own_path and (own or self.own.keys() & set(retired)):
+            _write(self.own_path, own, retired)
+            written.append(self.own_path)
+        return [path for path in written if path.exists()]

@@ -1,95 +1,117 @@
 """The subjects of one pytest run, and their evidence: found, or measured when it is first asked for."""
 
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import Self
 
-from spectral.errors import DamagedRun, SpectralError
-from spectral.evidence.format import MANIFEST, Run, open_run, read_manifest
-from spectral.evidence.index import Entry, Index, arranged, index
-from spectral.evidence.store import record
+from spectral.errors import SpectralError
+from spectral.evidence.format import MANIFEST, Run, open_run
+from spectral.evidence.identity import members_of
+from spectral.evidence.index import Entry, Index, Kind, Origin, index_of
 from spectral.evidence.witness import verify
+from spectral.harness.measuring import Measurer
 from spectral.harness.request import Request
-from spectral.harness.subjects import Group, Subject, Unmeasured, joined
+from spectral.harness.subjects import Group, Stale, Subject, Unmeasured, joined
 from spectral.models.registry import MODELS
-from spectral.models.settings import Settings
-from spectral.models.source import Source, locate
-
-if TYPE_CHECKING:
-    from spectral.models.loading import Model
 
 SHIPPED_CORPORA = ("wikipedia", "warandpeace", "french", "stdlib")
-_CUSTOM_SUITES = ("problems",)
-T = TypeVar("T")
 
 
 class EvidenceCatalog:
+    """`accepted` are the keys of the user's own baseline, by which pairs are remembered."""
+
     def __init__(
         self,
         request: Request,
-        aloud: Callable[[], AbstractContextManager[object]],
-        found: Index | None = None,
+        aloud: Callable[[], AbstractContextManager[object]] = nullcontext,
+        index: Index | None = None,
+        accepted: Iterable[str] = (),
     ) -> None:
-        self._request, self._aloud = request, aloud
-        self._index = found or index(shipped_only=request.shipped_only, precision=request.settings.precision)
+        self._request = request
+        self._index = index or Index.at_hand(shipped_only=request.shipped_only)
         self._began = time.time()
         self._runs: dict[tuple[str, str], Run | Exception] = {}
-        self._loaded: tuple[tuple[Source, Settings], Model] | None = None
-        self._mentioned = dict(request.mentioned)
-        self.origins: dict[Run, str] = {}
+        self._chosen: dict[tuple[Kind, str], dict[str, Entry]] = {}
+        self._mentioned = list(request.mentioned)
+        self.measurer = Measurer(request, aloud)
+        self.origins: dict[Run, Origin] = {}
         self.used: list[Run] = []
         """The runs handed out since this was last cleared."""
-        self.failures: dict[str, str] = {}
-        """Why each subject that was asked for could not be measured."""
 
-        asked = {**request.mentioned, **request.models}
-        models = {key: self._subject("model", key) for key in {**MODELS, **self._index["model"], **asked}}
+        keys = [*MODELS, *self._index.keys("model"), *request.mentioned, *request.models]
+        models = {key: self._subject("model", key) for key in keys}
         self.models = list(models.values())
-        corpora = dict.fromkeys([*SHIPPED_CORPORA, *self._index["corpus"], *request.corpora])
+        corpora = dict.fromkeys([*SHIPPED_CORPORA, *self._index.keys("corpus"), *request.corpora])
         self.corpora = [self._subject("corpus", key) for key in corpora]
-        pairs = [
-            (m.spec.base + m.key.removeprefix(m.stem), m.key) for m in self.models if m.spec and m.spec.base
+        registered = [
+            (str(model.identity.renamed(model.spec.base)), model.key)
+            for model in self.models
+            if model.spec and model.spec.base
         ]
+        remembered = [tuple(map(str, pair)) for pair in map(members_of, accepted) if len(pair) == 2]
         self.pairs: list[Group] = [
             joined(models[key] for key in pair)
-            for pair in dict.fromkeys([*pairs, *request.pairs])
-            if all(key in models and models[key].suites is None for key in pair)
+            for pair in dict.fromkeys([*registered, *request.pairs, *remembered])
+            if all(key in models and not models[key].identity.tasks for key in pair)
         ]
 
     @classmethod
-    def of_judged(cls, request: Request, origins: Mapping[Path, str]) -> Self:
+    def of_judged(cls, request: Request, origins: Mapping[Path, Origin]) -> Self:
         """Exactly these runs, so that a report shows what was judged, in whichever process that was."""
-        found = arranged(Entry(folder, origin, read_manifest(folder)) for folder, origin in origins.items())
-        return cls(replace(request, models={}, mentioned={}, corpora={}, replay=False), nullcontext, found)
+        return cls(
+            replace(request, models={}, mentioned={}, corpora={}, replay=False), index=index_of(origins)
+        )
 
     def everything(self) -> list[Run]:
-        subjects = (("model", self.models), ("corpus", self.corpora))
+        """Every run that is current."""
+        kinds: dict[Kind, list[Subject]] = {"model": self.models, "corpus": self.corpora}
         return [
             subject.run(suite)
-            for kind, some in subjects
-            for subject in some
-            for suite in sorted(self._index[kind].get(subject.key, {}))
+            for kind, subjects in kinds.items()
+            for subject in subjects
+            for suite, entry in sorted(self._entries(kind, subject.key).items())
+            if not entry.stale
         ]
 
     def keep_mentioned(self, keys: Collection[str]) -> None:
-        """A model that `-k` mentions is measured only if one of its own rows survived selection."""
-        self._mentioned = {key: source for key, source in self._mentioned.items() if key in keys}
+        """A model that `-k` mentions is named only if one of its own rows survived selection."""
+        self._mentioned = [key for key in self._mentioned if key in keys]
 
     @property
     def asked(self) -> list[str]:
-        return list({**self._mentioned, **self._request.models, **self._request.corpora})
+        """The subjects that may be measured."""
+        return list(dict.fromkeys([*self._mentioned, *self._request.models, *self._request.corpora]))
 
-    def _subject(self, kind: str, key: str) -> Subject:
-        # A task file's mark is its name and digest; no other mark has a hyphen.
-        custom = "-" in key.partition("@")[2]
-        expected = key in self._index[kind] or key in self.asked
-        return Subject(key, partial(self._run, kind, key), _CUSTOM_SUITES if custom else None, expected)
+    def has_evidence(self, key: str) -> bool:
+        """Whether this model or corpus has any run, or is about to be measured."""
+        return any(subject.key == key and subject.expected for subject in (*self.models, *self.corpora))
 
-    def _run(self, kind: str, key: str, suite: str) -> Run:
+    def counts(self, subject: Subject) -> bool:
+        """Whether it belongs in a headline. What merely lies in the user's cache does not."""
+        cached = self.has_evidence(subject.key) and not subject.shipped
+        return (
+            not cached
+            or subject.key in self.asked
+            or any(word in subject.key.lower() for word in self._request.words)
+        )
+
+    def _subject(self, kind: Kind, key: str) -> Subject:
+        expected = key in self._index.keys(kind) or key in self.asked
+        return Subject(key, partial(self._run, kind, key), self._index.is_shipped(kind, key), expected)
+
+    def _entries(self, kind: Kind, key: str) -> dict[str, Entry]:
+        if (kind, key) not in self._chosen:
+            precision = self._request.settings.precision
+            self._chosen[kind, key] = self._index.chosen(
+                kind, key, named=key in self.asked, precision=precision
+            )
+        return self._chosen[kind, key]
+
+    def _run(self, kind: Kind, key: str, suite: str) -> Run:
         if (key, suite) not in self._runs:
             try:
                 self._runs[key, suite] = self._checked(kind, key, suite)
@@ -101,75 +123,39 @@ class EvidenceCatalog:
         self.used.append(run)
         return run
 
-    def _checked(self, kind: str, key: str, suite: str) -> Run:
-        entry = self._index[kind].get(key, {}).get(suite)
-        optional = suite == "tuning" and not self._request.tuning
-        forced = key in self._request.models or (key in self._request.corpora and not optional)
-        wanted = self._request.settings.precision
-        stale = entry and entry.manifest and wanted not in (None, entry.manifest.protocol["precision"])
-        if forced or (key in self._mentioned and (entry is None or stale)):
-            run = self._attempt(key, lambda: self._measure(key, suite))
+    def _checked(self, kind: Kind, key: str, suite: str) -> Run:
+        entry = self._entries(kind, key).get(suite)
+        origin: Origin
+        if self._is_to_be_measured(key, suite, entry):
+            run = self.measurer.measure(key, suite)
             assert run.path is not None
             origin = "cached" if (run.path / MANIFEST).stat().st_mtime < self._began else "measured now"
-        elif entry:
-            run, origin = open_run(entry.folder), entry.origin
-        else:
+        elif entry is None:
             raise Unmeasured(f"to measure it: {_command(kind, key, suite)}")
+        elif entry.stale:
+            raise Stale(entry.stale)
+        else:
+            run, origin = open_run(entry.folder), entry.origin
         verify(run)
         if self._request.replay and kind == "model":
-            self._replay(key, run)
+            self.measurer.replay(key, run)
         self.origins[run] = origin
         return run
 
-    def _attempt(self, key: str, action: Callable[[], T]) -> T:
-        if key not in self.failures:
-            try:
-                with self._aloud():
-                    return action()
-            except DamagedRun:
-                raise
-            except SpectralError as error:
-                self.failures[key] = str(error)
-        raise Unmeasured(f"{key} could not be measured here")
-
-    def _measure(self, key: str, suite: str) -> Run:
-        settings = self._request.settings
+    def _is_to_be_measured(self, key: str, suite: str, entry: Entry | None) -> bool:
         if key in self._request.corpora:
-            from spectral.corpus.recording import corpus_plan
-
-            path, name = self._request.corpora[key], key.partition("@")[0]
-            return record(corpus_plan(path, suite, name=name, quick=settings.quick, device=settings.device))
-        model = self._model(self._request.models.get(key) or self._mentioned[key], settings)
-        from spectral.recording.plan import model_plan
-
-        return record(model_plan(model, settings.suite(suite)))
-
-    def _model(self, source: Source, settings: Settings) -> "Model":
-        if self._loaded is None or self._loaded[0] != (source, settings):
-            self._loaded = None  # One model at a time.
-            from spectral.models.opening import open_model
-
-            self._loaded = (source, settings), open_model(source, settings)
-        return self._loaded[1]
-
-    def _replay(self, key: str, run: Run) -> None:
-        protocol = run.manifest.protocol
-        source = self._request.models.get(key)
-        if source is None and not run.manifest.details.get("on_hub"):
-            raise Unmeasured(f"to replay {key}, give its folder with --claims-model")
-        source = source or replace(locate(protocol["model"]), revision=protocol["weights"])
-        settings = replace(self._request.settings, precision=protocol["precision"])
-        network = self._attempt(key, lambda: self._model(source, settings).network)
-        from spectral.models.memory import shortage_explained
-        from spectral.recording.replay import replay
-
-        with shortage_explained():
-            replay(run, network)
+            return suite != "tuning" or self._request.tuning
+        if key not in self._mentioned or key in self._request.models:
+            return key in self._request.models
+        if entry is None or entry.stale:
+            return True
+        wanted = self._request.settings.precision
+        return entry.manifest is not None and wanted not in (None, entry.manifest.protocol.precision)
 
 
-def _command(kind: str, key: str, suite: str) -> str:
+def _command(kind: Kind, key: str, suite: str) -> str:
     if kind == "corpus":
-        return "pytest claims --claims-corpus=PATH" + " --claims-tuning" * (suite == "tuning")
+        return "pytest claims --claims-corpus=PATH" + (" --claims-tuning" if suite == "tuning" else "")
     return (
         f"pytest claims -k {key}"
         if key in MODELS

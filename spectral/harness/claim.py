@@ -65,6 +65,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class Claim:
+    """A statement, the subjects that it applies to, and the function that judges it on one."""
+
     finding: Finding
     id: str
     basis: Basis
@@ -75,6 +77,11 @@ class Claim:
     caveat: bool
     quantity: str
     replicates: tuple[str, ...]
+
+
+def finding_of(claim: str) -> str:
+    """The id of the finding that a claim's id belongs to."""
+    return claim.partition(".")[0]
 
 
 def declared(test: Any) -> Claim | None:

@@ -6,12 +6,18 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from spectral.evidence.identity import Identity, members_of
 from spectral.harness.claim import Basis, Claim, Finding
 from spectral.harness.rules import Judgement, Verdict
 from spectral.models.registry import MODELS
 
+Key = tuple[str, str, str]
+"""A claim, a subject and a basis."""
+
 
 class Row(BaseModel, frozen=True):
+    """The fields of `claims.json`, and after `lead`, what the report needs beside them."""
+
     claim: str
     subject: str
     basis: Basis
@@ -37,9 +43,17 @@ class Row(BaseModel, frozen=True):
     position: int
     """Of the claim in its file."""
     finding: Finding
+    counts_as: str
+    """Of a claim's rows that agree in this, a headline counts one. Empty for a row that no headline counts."""
 
     @property
-    def key(self) -> tuple[str, str, str]:
+    def members(self) -> tuple[Identity, ...]:
+        """The subject, or those of a group."""
+        return members_of(self.subject)
+
+    @property
+    def key(self) -> Key:
+        """By which the baseline knows it."""
         return self.claim, self.subject, self.basis
 
     @property
@@ -52,10 +66,10 @@ class Row(BaseModel, frozen=True):
         """The estimate and its interval, as text."""
         if self.estimate is None:
             return ""
-        value = f"{self.part} {figure(self.estimate)}".lstrip()
+        value = f"{self.part} {rounded(self.estimate)}".lstrip()
         if self.interval is None or self.interval[0] == self.interval[1]:
             return value
-        return f"{value} ({figure(self.interval[0])} to {figure(self.interval[1])})"
+        return f"{value} ({rounded(self.interval[0])} to {rounded(self.interval[1])})"
 
 
 def in_order(rows: Iterable[Row]) -> list[Row]:
@@ -63,13 +77,31 @@ def in_order(rows: Iterable[Row]) -> list[Row]:
     models = {key: at for at, key in enumerate(MODELS)}
 
     def place(row: Row) -> tuple[object, ...]:
-        subject = models.get(row.subject.partition("@")[0], len(models))
+        subject = models.get(row.members[0].name, len(models)) if len(row.members) == 1 else len(models)
         return row.finding.order, row.finding.id, row.position, subject, row.subject
 
     return sorted(rows, key=place)
 
 
-def figure(value: float) -> str:
+def counted(rows: Iterable[Row]) -> list[Row]:
+    """The rows that a headline counts: each model once for each claim and set of tasks.
+
+    A row with evidence comes before one without, and the default protocol before any other.
+    """
+
+    def merit(row: Row) -> tuple[bool, bool, int]:
+        default = all(member == member.counts_as for member in row.members)
+        return row.verdict != Verdict.UNMEASURED, default, len(row.members)
+
+    alike: dict[Key, list[Row]] = {}
+    for row in rows:
+        if row.counts_as:
+            alike.setdefault((row.claim, row.counts_as, row.basis), []).append(row)
+    return [max(rivals, key=merit) for rivals in alike.values()]
+
+
+def rounded(value: float) -> str:
+    """To three digits, or to a whole number from 1,000 on."""
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value + 0.0:.3g}" if abs(value) < 999.5 else "1,000"
 
 
@@ -78,7 +110,10 @@ def _stored(value: float | None) -> float | None:
     return float(f"{value:.6g}") if value is not None and math.isfinite(value) else None
 
 
-def make_row(claim: Claim, subject: str, judgement: Judgement, evidence: str = "", protocol: str = "") -> Row:
+def make_row(
+    claim: Claim, subject: str, judgement: Judgement, counts_as: str, evidence: str = "", protocol: str = ""
+) -> Row:
+    """The row of a claim that has been judged on a subject."""
     estimate = judgement.estimate
     low, high = _stored(estimate.low), _stored(estimate.high)
     return Row(
@@ -111,4 +146,5 @@ def make_row(claim: Claim, subject: str, judgement: Judgement, evidence: str = "
         quantity=claim.quantity,
         position=claim.judge.__code__.co_firstlineno,
         finding=claim.finding,
+        counts_as=counts_as,
     )

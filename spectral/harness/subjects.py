@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from spectral.evidence.format import Run
+from spectral.evidence.identity import Identity, group_key
 from spectral.models.registry import MODELS, ModelSpec
 
 _FEWEST_SIZES = 3
@@ -14,6 +15,10 @@ _FEWEST_SIZES = 3
 
 class Unmeasured(Exception):
     """There is no evidence for this row. The message gives the command that would record it."""
+
+
+class Stale(Unmeasured):
+    """The evidence is there, but today's code would not give it. The message says what mends it."""
 
 
 class Incomparable(Unmeasured):
@@ -31,22 +36,39 @@ class Subject:
     key: str
     run: Callable[[str], Run] = _no_evidence
     """The run of a suite, its witnesses checked. Raises `Unmeasured`, which the claim lets through."""
-    suites: tuple[str, ...] | None = None
-    """The only suites that this subject can have, if not all."""
+    shipped: bool = False
+    """Whether the package holds evidence on it."""
     expected: bool = True
     """Whether it has any evidence, or is about to be measured."""
 
     @property
+    def identity(self) -> Identity:
+        """Its key, as a record."""
+        return Identity.parse(self.key)
+
+    @property
     def stem(self) -> str:
-        """The key without its variant: `smolit135m` for `smolit135m@quick`."""
-        return self.key.partition("@")[0]
+        """The model or corpus, however it was measured: `smolit135m` for `smolit135m@quick`."""
+        return self.identity.name
 
     @property
     def spec(self) -> ModelSpec | None:
+        """Its row of the registry, if it has one."""
         return MODELS.get(self.stem)
 
+    @property
+    def members(self) -> tuple["Subject", ...]:
+        """Itself, so that a subject and a group can be treated alike."""
+        return (self,)
+
+    @property
+    def counts_as(self) -> str:
+        """Of the rows of a claim that agree in this, a headline counts one."""
+        return str(self.identity.counts_as)
+
     def offers(self, suite: str) -> bool:
-        return self.suites is None or suite in self.suites
+        """Whether it can have this suite. A task file is measured as the problems alone."""
+        return not self.identity.tasks or suite == "problems"
 
 
 @dataclass(frozen=True)
@@ -55,16 +77,24 @@ class Group:
 
     key: str
     members: tuple[Subject, ...]
+    family: str = ""
+    """For a ladder of sizes, which counts once however many models it has."""
+
+    @property
+    def counts_as(self) -> str:
+        """Of the rows of a claim that agree in this, a headline counts one."""
+        return self.family or group_key(member.counts_as for member in self.members)
 
     def runs(self, suite: str, least: int | None = None) -> dict[Subject, Run]:
         """The members' runs, in order and in one precision: all of them, or at `least` so many."""
-        found, missing = {}, []
+        found, missing, stale = {}, [], None
         for member in self.members:
             try:
                 found[member] = member.run(suite)
-            except Unmeasured:
+            except Unmeasured as lack:
                 missing.append(member.key)
-        precision = {member: run.manifest.protocol.get("precision") for member, run in found.items()}
+                stale = lack if isinstance(lack, Stale) else stale
+        precision = {member: run.manifest.protocol.precision for member, run in found.items()}
         commonest = [name for name, _ in Counter(precision.values()).most_common(1)]
         alike = {member: run for member, run in found.items() if precision[member] in commonest}
         needed = len(self.members) if least is None else least
@@ -72,26 +102,30 @@ class Group:
             return alike
         if len(found) >= needed:
             raise Incomparable("its models were measured in different precisions; set --claims-precision")
+        if stale:
+            raise stale
         command = (
             f': pytest claims -k "{" or ".join(missing)}"' if missing and set(missing) <= set(MODELS) else ""
         )
         raise Unmeasured(f"it needs {needed} subjects with a {suite} run, and has {len(found)}{command}")
 
 
-def joined(members: Iterable[Subject]) -> Group:
+def joined(members: Iterable[Subject], family: str = "") -> Group:
     """A group named after its members, so that `-k` with any of their keys selects it."""
     members = tuple(members)
-    return Group("+".join(member.key for member in members), members)
+    return Group(group_key(member.key for member in members), members, family)
 
 
 class Catalog(Protocol):
     """Every subject that a pytest run knows of, with or without evidence."""
 
     @property
-    def models(self) -> Sequence[Subject]: ...
+    def models(self) -> Sequence[Subject]:
+        """The registry's, and any other that has evidence or was named."""
 
     @property
-    def corpora(self) -> Sequence[Subject]: ...
+    def corpora(self) -> Sequence[Subject]:
+        """The shipped ones, and any other that has evidence or was named."""
 
     @property
     def pairs(self) -> Sequence[Group]:
@@ -122,32 +156,39 @@ def printed_for(*keys: str) -> Scope:
 
 
 def each_model(suite: str, where: Callable[[Subject], bool] = lambda model: True) -> Scope:
+    """A row for each model that can have this suite, and for which `where` holds."""
     return lambda catalog: filter(where, _offering(catalog.models, suite))
 
 
 def each_corpus(suite: str, where: Callable[[Subject], bool] = lambda corpus: True) -> Scope:
+    """A row for each corpus for which `where` holds."""
     return lambda catalog: filter(where, _offering(catalog.corpora, suite))
 
 
 def each_pair(catalog: Catalog) -> Sequence[Group]:
+    """A row for each base model with its fine-tune."""
     return catalog.pairs
 
 
 def each_ladder(catalog: Catalog) -> list[Group]:
-    """Each family's base models, smallest first: those with evidence if they are enough, or else all."""
+    """Each family's base models, smallest first: the shipped ones, and all that have evidence.
+
+    A family with too few of either is one ladder of all its sizes, which is unmeasured.
+    """
     families: dict[str, dict[float, Subject]] = {}
     for model in catalog.models:
         if (spec := MODELS.get(model.key)) and spec.format == "plain":
             families.setdefault(spec.family, {})[spec.billions] = model
     ladders = []
-    for sizes in families.values():
-        every = [sizes[size] for size in sorted(sizes)]
-        measured = [model for model in every if model.expected]
-        if len(every) >= _FEWEST_SIZES:
-            ladders.append(joined(measured if len(measured) >= _FEWEST_SIZES else every))
+    for family, sizes in families.items():
+        every = tuple(sizes[size] for size in sorted(sizes))
+        shipped = tuple(model for model in every if model.shipped)
+        measured = tuple(model for model in every if model.expected)
+        enough = [some for some in dict.fromkeys([shipped, measured]) if len(some) >= _FEWEST_SIZES]
+        ladders += [joined(some, family) for some in enough or [every] if len(some) >= _FEWEST_SIZES]
     return ladders
 
 
 def all_models(catalog: Catalog) -> list[Group]:
-    """One row across the models under the default protocol."""
-    return [Group("all-models", tuple(model for model in catalog.models if model.key == model.stem))]
+    """One row across the shipped models, each once. No other model joins it, so it means one thing."""
+    return [Group("all-models", tuple(model for model in catalog.models if model.shipped))]

@@ -1,10 +1,13 @@
-"""The pytest plugin. It loads into every pytest run, so until a claim is collected it imports only pytest."""
+"""The pytest plugin. It loads into every pytest run, so until a claim is collected it imports little."""
 
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
+
+from spectral.models.registry import MODELS
+from spectral.plugin.options import add_settings
 
 if TYPE_CHECKING:
     from spectral.plugin.judging import Judging
@@ -17,39 +20,39 @@ _JUDGING = pytest.StashKey["Judging"]()
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("claims", "spectral claims")
 
-    def option(name: str, help: str, metavar: str | None = None, **settings: Any) -> None:
-        shape = {"metavar": metavar} if metavar else {} if settings else {"action": "store_true"}
-        group.addoption(f"--claims-{name}", help=help, **shape, **settings)
+    def option(name: str, help: str, metavar: str | None = None, **parsing: Any) -> None:
+        shape = {"metavar": metavar} if metavar else {"action": "store_true"}
+        group.addoption(f"--claims-{name}", help=help, **shape, **parsing)
 
     repeatable: dict[str, Any] = {"action": "append", "default": []}
     option("model", "Measure a registry key, hub id or folder here, and judge it.", "ID", **repeatable)
     option("pair", "Measure a base model and its fine-tune, for reversal.", "A,B", **repeatable)
     option("corpus", "Measure a corpus here, and judge it.", "PATH", **repeatable)
     option("tuning", "For that corpus, also run the sweep with 200 steps of tuning, which is slow.")
-    option("tasks", "Judge correctness on your own task file, for the models named.", "FILE", type=Path)
-    option("column", "Name a column of the task file.", "FIELD=COLUMN", **repeatable)
     option("replay", "Recompute the stored transcripts with the model first.")
     option("report", "Write claims.md, claims.json and figures.", "DIR", type=Path)
     option("update", "Accept the selected verdicts into the baseline.")
     option("baseline", "Use this baseline of verdicts alone.", "FILE", type=Path)
     option("shipped-only", "Ignore cached evidence and your own baseline, and measure nothing.")
-    option("quick", "Measure fewer tasks and shorter responses.")
-    option("limit", "Measure at most this many tasks of each suite.", "N", type=int)
-    option("max-new-tokens", "Default: 200; for dynamics, 500.", "N", type=int)
-    option("batch-size", "Default: what fits in memory, up to 128.", "N", type=int)
-    option("device", "cpu, cuda, cuda:N or mps. Default: the best one present.", "NAME")
-    option("device-map", "Spread a model over several GPUs.", choices=("auto", "balanced", "sequential"))
-    option(
-        "precision",
-        "Default: float32; the paper's models on a GPU, float16.",
-        choices=("float32", "float16", "bfloat16"),
+    add_settings(group)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config: pytest.Config, log: Any) -> Any:
+    """Where a model may be loaded, one worker gets every row that reads evidence, so that it loads once."""
+    options = config.option
+    named = (
+        options.claims_model or options.claims_pair or any(key in options.keyword.lower() for key in MODELS)
     )
-    option(
-        "format",
-        "Default: the registry's; otherwise chat if there is a template.",
-        choices=("plain", "chat", "raw"),
-    )
-    option("trust-remote-code", "Run code that a model brings.")
+    if not (named or options.claims_replay):
+        return None
+    from xdist.scheduler import LoadScopeScheduling
+
+    class OneMeasurer(LoadScopeScheduling):
+        def _split_scope(self, nodeid: str) -> str:
+            return "evidence" if nodeid.endswith(("-measured]", "-controlled]")) else nodeid
+
+    return OneMeasurer(config, log)
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -11,16 +11,22 @@ from pydantic import BaseModel
 from spectral.analysis.estimate import Estimate
 from spectral.digest import digest
 from spectral.errors import SpectralError
+from spectral.evidence.arrays import MissingArray
 from spectral.evidence.format import Run
-from spectral.harness import request
+from spectral.evidence.identity import members_of
+from spectral.evidence.index import Origin
 from spectral.harness.baseline import Baseline
 from spectral.harness.catalog import EvidenceCatalog
-from spectral.harness.claim import Claim, Finding, declared
-from spectral.harness.row import Row, make_row
+from spectral.harness.claim import Claim, declared
+from spectral.harness.row import Key, Row, make_row
 from spectral.harness.rules import Judgement, Verdict
-from spectral.harness.subjects import Group, Incomparable, Subject, Unmeasured
-from spectral.models.registry import MODELS, PAPER_MODELS
+from spectral.harness.subjects import Group, Incomparable, Stale, Subject, Unmeasured
+from spectral.plugin.collected import Collected, Vanished
+from spectral.plugin.parsing import parse
 from spectral.text import printable
+
+_UNCOMPARED = "uncompared"
+"""In the place of a row's protocol: it is unmeasured, though no evidence has gone missing."""
 
 
 class Outcome(BaseModel, frozen=True):
@@ -28,74 +34,99 @@ class Outcome(BaseModel, frozen=True):
 
     row: Row | None = None
     """None if its evidence could not be trusted."""
-    origins: dict[Path, str] = {}
+    origins: dict[Path, Origin] = {}
     """Of the runs that the row was judged on."""
+    advice: str = ""
+    """What would mend a run that is stale or lacks an array."""
+    failures: dict[str, list[str]] = {}
     asked: list[str] = []
-    failures: dict[str, str] = {}
     hints: list[str] = []
+    retired: list[Key] = []
+    unknown: list[Key] = []
+    """These four are the same for the whole run, and each process sends them once."""
 
 
 class Judging:
+    """One process's part in a pytest run that has claims."""
+
     def __init__(self, config: pytest.Config) -> None:
         self.options = config.option
         self.folder = config.invocation_params.dir
-        self.request = request.parse(config.option)
+        self.request = parse(config.option)
+        self.baseline = Baseline(
+            self.options.claims_baseline,
+            self.folder,
+            shipped_only=self.request.shipped_only,
+            updating=self.options.claims_update,
+        )
         capture = config.pluginmanager.get_plugin("capturemanager")
         aloud = capture.global_and_fixture_disabled if capture else nullcontext
-        self.catalog = EvidenceCatalog(self.request, aloud)
-        self.baseline = Baseline(
-            self.options.claims_baseline, self.folder, shipped_only=self.request.shipped_only
-        )
-        self._findings: dict[str, Finding] = {}
-        self._hints: list[str] = []
+        self.catalog = EvidenceCatalog(self.request, aloud, accepted=[key for _, key, _ in self.baseline.own])
+        self._collected = Collected(self.catalog, self.baseline)
+        self._of_the_run: dict[str, object] = {}
         self._told: set[str] = set()
 
     def parametrize(self, metafunc: pytest.Metafunc) -> None:
+        """Gives a claim's test a case for each of its subjects."""
         if claim := declared(metafunc.function):
-            self._findings[claim.finding.id] = claim.finding
-            subjects = list(claim.scope(self.catalog))
+            subjects = self._collected.add(claim)
             metafunc.parametrize("claim_subject", subjects, ids=[f"{s.key}-{claim.basis}" for s in subjects])
 
     def select(self, items: list[pytest.Item]) -> None:
         """After `-k`: decides what may be measured, and orders the rows so that each model loads once."""
         places: dict[pytest.Item, tuple[int, str]] = {}
         for item in items:
-            subject = getattr(item, "callspec", None) and item.callspec.params.get("claim_subject")  # type: ignore[attr-defined]
-            if isinstance(subject, Subject | Group):
-                audit = declared(item.function).basis == "paper"  # type: ignore[attr-defined,union-attr]
-                places[item] = (0 if audit else 1 if isinstance(subject, Subject) else 2, subject.key)
-        self.catalog.keep_mentioned({part for _, key in places.values() for part in key.split("+")})
+            if isinstance(item, pytest.Function) and (claim := declared(item.function)):
+                subject = item.callspec.params["claim_subject"]
+                if isinstance(subject, Subject | Group):
+                    alone = isinstance(subject, Subject)
+                    places[item] = (0 if claim.basis == "paper" else 1 if alone else 2, subject.key)
+        self.catalog.keep_mentioned({str(member) for _, key in places.values() for member in members_of(key)})
         if self.catalog.asked or self.request.replay:
             items.sort(key=lambda item: places.get(item, (0, "")))
-        self._hints = _replications_elsewhere(self.catalog.asked, list(self._findings.values()))
+        self._of_the_run = {
+            "asked": self.catalog.asked,
+            "hints": self._collected.replications_elsewhere(),
+            "retired": self._collected.retired(),
+            "unknown": self._collected.unknown(),
+        }
 
     def judge(self, claim: Claim, subject: Subject | Group, send: Callable[[str], None]) -> None:
-        row, origins = self._row(claim, subject, send)
+        """Sends the row to the closing summary, and ends the test as the baseline has it."""
+        outcome = self._outcome(claim, subject, send)
+        row, failures = outcome.row, self.catalog.measurer.failures
+        assert row is not None
         stored = self.baseline.entries(row)
         like = [entry for entry in stored if row.lacks_evidence or entry.protocol == row.protocol]
-        if stored and not like and not self.options.claims_update:
+        accepted = self.options.claims_update
+        if stored and not like and not accepted:
             note = "; the baseline's entry is for another precision or other tasks, and counts as absent"
             row = row.model_copy(update={"reason": row.reason + note})
-        asked, failures = self.catalog.asked, self.catalog.failures
-        outcome = Outcome(row=row, origins=origins, asked=asked, failures=failures, hints=self._hints)
-        send(outcome.model_dump_json())
-        if row.lacks_evidence and failures.keys() & subject.key.split("+"):
+        send(
+            outcome.model_copy(
+                update={"row": row, "failures": failures, **self._of_the_run}
+            ).model_dump_json()
+        )
+        self._of_the_run = {}
+        if row.lacks_evidence and any(member.key in failures for member in subject.members):
             pytest.skip(row.reason)
-        accepted = self.options.claims_update
         _conclude(row, "" if accepted or not like else like[0].change(row), known=accepted or bool(like))
 
-    def _row(
-        self, claim: Claim, subject: Subject | Group, send: Callable[[str], None]
-    ) -> tuple[Row, dict[Path, str]]:
-        """The row, and where each run that it rests on came from."""
+    def _outcome(self, claim: Claim, subject: Subject | Group, send: Callable[[str], None]) -> Outcome:
         self.catalog.used.clear()
+        counts_as = subject.counts_as if all(map(self.catalog.counts, subject.members)) else ""
         try:
+            if isinstance(subject, Vanished):
+                raise Unmeasured("the baseline has this row, but no run of its subject is at hand")
             judgement = claim.judge(subject)
-        except Unmeasured as missing:
-            judgement = Judgement(Verdict.UNMEASURED, Estimate(math.nan), str(missing))
-            return make_row(
-                claim, subject.key, judgement, protocol="mixed" * isinstance(missing, Incomparable)
-            ), {}
+        except (Unmeasured, MissingArray) as lack:
+            judgement = Judgement(Verdict.UNMEASURED, Estimate(math.nan), str(lack))
+            protocol = _UNCOMPARED if isinstance(lack, Incomparable) else ""
+            advice = str(lack) if isinstance(lack, Stale | MissingArray) else ""
+            counts_as = "" if isinstance(subject, Vanished) else counts_as
+            return Outcome(
+                row=make_row(claim, subject.key, judgement, counts_as, "", protocol), advice=advice
+            )
         except SpectralError as error:
             send(Outcome().model_dump_json())
             if (message := printable(str(error))) in self._told:
@@ -104,16 +135,17 @@ class Judging:
             raise pytest.fail.Exception(message, pytrace=False) from None
         origins = {run.path: self.catalog.origins[run] for run in self.catalog.used if run.path}
         evidence = ", ".join(sorted(set(origins.values())))
-        return make_row(claim, subject.key, judgement, evidence, _protocol(self.catalog.used)), origins
+        row = make_row(claim, subject.key, judgement, counts_as, evidence, _protocol(self.catalog.used))
+        return Outcome(row=row, origins=origins)
 
 
 def _conclude(row: Row, change: str, *, known: bool) -> None:
-    observed = printable(f"{row.verdict}{row.shown and ': ' + row.shown}; {row.reason}")
+    observed = printable(f"{row.verdict}{': ' if row.shown else ''}{row.shown}; {row.reason}")
     if row.verdict == Verdict.UNMEASURED and change:
         change = "its evidence went missing"
     if change or (row.verdict == Verdict.REFUTED and row.kind != "extension" and not known):
         lines = [
-            f"{row.claim} on {row.subject} ({row.basis}): {row.statement}",
+            f"{row.claim} on {printable(row.subject)} ({row.basis}): {row.statement}",
             f"observed: {observed}",
             *([f"printed:  {row.printed}"] if row.printed else []),
             f"changed:  {change or 'this refutation is not in the baseline'}",
@@ -129,19 +161,6 @@ def _conclude(row: Row, change: str, *, known: bool) -> None:
 
 def _protocol(runs: list[Run]) -> str:
     protocols = {(run.manifest.subject, run.manifest.suite): run.manifest.protocol for run in runs}
-    precisions = "+".join(sorted({protocol["precision"] for protocol in protocols.values()}))
-    tasks = sorted((*key, protocol["tasks"]) for key, protocol in protocols.items())
+    precisions = "+".join(sorted({protocol.precision for protocol in protocols.values()}))
+    tasks = sorted((*key, protocol.tasks) for key, protocol in protocols.items())
     return f"{precisions}/{digest(tasks)[:8]}" if runs else ""
-
-
-def _replications_elsewhere(asked: list[str], findings: list[Finding]) -> list[str]:
-    """For one of the paper's models, the commands that replicate what was printed for its other models."""
-    if not set(asked) & set(PAPER_MODELS):
-        return []
-    hints = []
-    for finding in sorted(findings, key=lambda finding: finding.order):
-        groups = [key.split("+") for key in finding.replicates if set(key.split("+")) <= set(MODELS)]
-        if finding.headline and groups and not any(set(group) <= set(asked) for group in groups):
-            keys = f"({' or '.join(groups[0])})" if len(groups[0]) > 1 else groups[0][0]
-            hints.append(f'pytest claims -k "{finding.id} and {keys}"')
-    return hints

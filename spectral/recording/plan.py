@@ -3,23 +3,29 @@
 from collections.abc import Sequence
 
 import numpy as np
-from rich.console import Console
 
 from spectral.engine.fit import ESTIMATOR
 from spectral.engine.windows import WINDOW
 from spectral.errors import SpectralError
 from spectral.evidence.format import Arrays, Job, Manifest, join
+from spectral.evidence.protocol import SPANS_VERSION, ModelProtocol
 from spectral.evidence.store import Plan, Report
 from spectral.evidence.witness import witness
 from spectral.models import decoding, prompts
 from spectral.models.fingerprint import fingerprint
 from spectral.models.loading import Model
-from spectral.models.naming import subject_of
-from spectral.recording import measure
+from spectral.models.naming import identity_of
+from spectral.models.registry import PromptFormat
+from spectral.progress import console
+from spectral.recording.measure import Measurement
 from spectral.recording.recorder import Numbers, Recorder
 from spectral.recording.spectra import overflow
-from spectral.tasks.task import Suite
+from spectral.recording.transcripts import tokens_digest
+from spectral.tasks.labels import GRADER
+from spectral.tasks.task import PROMPTS, Suite
 
+WITNESS = "witness"
+"""The job that every model's run begins with."""
 _WITNESS_TEXT = (
     "The lighthouse keeper counted 27 ships on Monday, 14 more on Tuesday, and none at all on Sunday."
 )
@@ -27,48 +33,64 @@ _WITNESS_TOKENS = 12
 
 
 def model_plan(model: Model, suite: Suite) -> Plan:
+    """Generates or reads each task's response, and stores the suite's usual arrays."""
     # Every model reads the fixed texts in one format, or a pair's difference would be its templates'.
     style = "plain" if suite.name == "texts" else model.format
-    encoded = [prompts.encode_task(model.tokenizer, style, task) for task in suite.tasks]
-    limits = _limits(model, suite, encoded)
+    encoded = encode_suite(model, suite, style)
+    measurement = Measurement(suite, encoded, model.tokenizer)
+    recorder = Recorder(model, suite.tasks, encoded, _limits(model, suite, encoded), measurement.numbers)
+    subject = str(identity_of(model.source, model.settings))
+    return recorded_by(recorder, subject, suite.name, protocol_of(model, suite, style, encoded))
 
-    def measured(row: int, transcript: decoding.Transcript) -> Numbers:
-        pieces = list(prompts.pieces(model.tokenizer, transcript.prompt, transcript.response))
-        return measure.measure(suite, row, transcript, encoded[row], pieces)
 
-    recorder = Recorder(model, suite.tasks, encoded, limits, measured)
-    lengths, batches = recorder.lengths, recorder.shares()
-    jobs = [Job(name="witness", cost=_WITNESS_TOKENS)]
+def recorded_by(recorder: Recorder, subject: str, suite: str, protocol: ModelProtocol) -> Plan:
+    """A witness, and then a job for each of the recorder's shares."""
+    model, shares = recorder.model, recorder.shares()
+    jobs = [Job(name=WITNESS, cost=_WITNESS_TOKENS)]
     jobs += [
-        Job(name=f"batch-{at:04}", spec=rows, cost=sum(lengths[row] for row in rows))
-        for at, rows in enumerate(batches)
+        Job(name=f"batch-{at:04}", spec=rows, cost=sum(recorder.lengths[row] for row in rows))
+        for at, rows in enumerate(shares)
     ]
-    protocol = {
-        "model": model.source.label,
-        "weights": model.source.weights,
-        "precision": model.precision,
-        "format": style,
-        "tasks": suite.digest,
-        "max_new_tokens": suite.max_new_tokens,
-        "estimator": ESTIMATOR,
-        "window": WINDOW,
-    }
+    details = model.facts | {"on_hub": not model.source.is_folder}
     manifest = Manifest(
-        kind="model",
-        subject=subject_of(model.source, model.settings),
-        suite=suite.name,
-        protocol=protocol,
-        details=model.facts | {"batch_size": max(map(len, batches)), "on_hub": not model.source.is_folder},
-        jobs=tuple(jobs),
+        kind="model", subject=subject, suite=suite, protocol=protocol, details=details, jobs=tuple(jobs)
     )
 
     def work(job: Job, report: Report) -> Arrays:
-        if job.name == "witness":
-            return _witness(model)
-        done = recorder.record(job.spec, report)
-        return {name: join([np.asarray(numbers[name])[None] for numbers in done]) for name in done[0]}
+        return _witness(model) if job.name == WITNESS else stacked(recorder.record(job.spec, report))
 
     return Plan(manifest, work)
+
+
+def stacked(rows: Sequence[Numbers]) -> dict[str, np.ndarray]:
+    """Tasks' numbers as arrays, with a row for each task that has them."""
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {name: join([np.asarray(row[name])[None] for row in rows if name in row]) for name in names}
+
+
+def encode_suite(model: Model, suite: Suite, style: PromptFormat) -> list[prompts.Encoded]:
+    """Each task as the model is given it."""
+    return [prompts.encode_task(model.tokenizer, style, task) for task in suite.tasks]
+
+
+def protocol_of(
+    model: Model, suite: Suite, style: PromptFormat, encoded: Sequence[prompts.Encoded]
+) -> ModelProtocol:
+    """Today's protocol for this suite on this model."""
+    return ModelProtocol(
+        model=model.source.label,
+        weights=model.source.weights,
+        precision=model.precision,
+        format=style,
+        tasks=suite.digest,
+        max_new_tokens=suite.max_new_tokens,
+        prompts=PROMPTS[style],
+        tokens=tokens_digest(encoded),
+        grader=GRADER,
+        spans=SPANS_VERSION,
+        estimator=ESTIMATOR,
+        window=WINDOW,
+    )
 
 
 def _limits(model: Model, suite: Suite, encoded: Sequence[prompts.Encoded]) -> list[int]:
@@ -76,14 +98,15 @@ def _limits(model: Model, suite: Suite, encoded: Sequence[prompts.Encoded]) -> l
     limits = []
     for task, item in zip(suite.tasks, encoded, strict=True):
         room = model.context - item.length
-        if room < (item.response is None):
+        generates = item.response is None and suite.max_new_tokens > 0
+        if room < (1 if generates else 0):
             raise SpectralError(
                 f"{task.origin or 'Task ' + task.id}: its {item.length:,} tokens do not fit the context of "
                 f"{model.source.label}, which is {model.context:,}. Shorten it or leave it out."
             )
-        limits.append(min(room, suite.max_new_tokens) if item.response is None else 0)
+        limits.append(min(room, suite.max_new_tokens) if generates else 0)
     if short := sum(0 < limit < suite.max_new_tokens for limit in limits):
-        Console(stderr=True).print(
+        console().print(
             f"{short} of the {suite.name} responses may reach the context of {model.context:,} tokens before "
             f"{suite.max_new_tokens} are generated. Those that do are stored as cut off."
         )

@@ -10,6 +10,8 @@ from spectral.errors import SpectralError
 from spectral.evidence.format import Run
 from spectral.evidence.spans import paper_spans
 from spectral.models.decoding import read
+from spectral.models.prompts import Encoded
+from spectral.recording.transcripts import stored_transcripts, was_given
 
 TOLERANCE = {"float32": 1e-3, "float16": 0.15, "bfloat16": 0.5}
 """In 16 bits, decoding a token at a time and reading in one pass round differently."""
@@ -17,16 +19,23 @@ LOOPING = 0.02
 """The least tolerance for a span that loops, whose smallest singular values can be the model's round-off."""
 
 
-def replay(run: Run, network: Any, rows: Sequence[int] | None = None) -> float:
-    """The largest difference in α over the paper's three spans. Raises if it is past the tolerance."""
+def replay(
+    run: Run, network: Any, encoded: Sequence[Encoded] | None = None, rows: Sequence[int] | None = None
+) -> float:
+    """The largest difference in α over the paper's three spans. Raises if it is past the tolerance.
+
+    `encoded` is the run's tasks as today's code gives them to the model, if they are at hand.
+    """
+    stored_pairs = stored_transcripts(run)
+    if encoded is not None:
+        if not was_given(run, encoded):
+            raise SpectralError(f"The prompts of {run.path} now give other tokens. Measure again.")
+        stored_pairs = [(item.prompt, said) for item, (_, said) in zip(encoded, stored_pairs, strict=True)]
     rows = range(len(run["id"])) if rows is None else rows
     splits, ends = run["prompt_length"], run["prompt_length"] + run["response_length"]
-    pairs = [
-        (run["tokens"][row, : splits[row]].tolist(), run["tokens"][row, splits[row] : ends[row]].tolist())
-        for row in rows
-    ]
-    usual, largest = TOLERANCE[run.manifest.protocol["precision"]], 0.0
-    for row, transcript in zip(rows, read(network, pairs), strict=True):
+    pairs = [stored_pairs[row] for row in rows]
+    usual, largest = TOLERANCE[run.protocol.precision], 0.0
+    for row, transcript in zip(rows, read(network, pairs, scores=False), strict=True):
         named = paper_spans(int(splits[row]), int(ends[row]))
         for name, fit in zip(named, fit_spans(transcript.states, list(named.values())), strict=True):
             today, stored = fit.alpha.cpu().numpy(), run[f"alpha.{name}"][row]

@@ -9,12 +9,12 @@ from pathlib import Path
 from spectral.files import write_text
 from spectral.harness.catalog import EvidenceCatalog
 from spectral.harness.claim import Finding
-from spectral.harness.row import Row, figure
+from spectral.harness.row import Row, rounded
 from spectral.harness.rules import Verdict
 from spectral.report.figures.style import save
 from spectral.report.headline import by_finding, counts, sentence, verdict_table
 from spectral.report.tables import table
-from spectral.text import markdown
+from spectral.text import markdown, printable
 
 _READING = """\
 A **replication** is on a subject that the paper reports the finding on; an **extension** is on any other.
@@ -31,7 +31,8 @@ _BASES = {
 }
 
 
-def write_report(rows: Sequence[Row], catalog: EvidenceCatalog, folder: Path) -> Path:
+def write_report(rows: Sequence[Row], catalog: EvidenceCatalog, folder: Path, options: str) -> Path:
+    """`options` are those that were given to pytest, for the commands that reproduce each finding."""
     findings = by_finding(rows)
     subjects = dict.fromkeys(run.manifest.subject for run in catalog.everything())
     blocks = [
@@ -47,11 +48,11 @@ def write_report(rows: Sequence[Row], catalog: EvidenceCatalog, folder: Path) ->
     )
     blocks.append(f"In all there are {len(rows)} rows: {counts(row.verdict for row in rows)}.")
     for finding, own in findings:
-        blocks += _section(finding, own, _figures(finding, catalog, folder))
+        blocks += _section(finding, own, _figures(finding, catalog, folder), options)
     blocks += ["## Evidence", _evidence(catalog)]
     stored = (
         json.dumps(
-            row.model_dump(mode="json", exclude={"finding", "position", "quantity", "caveat"}),
+            row.model_dump(mode="json", exclude={"finding", "position", "quantity", "caveat", "counts_as"}),
             ensure_ascii=False,
         )
         for row in rows
@@ -67,10 +68,10 @@ def _figures(finding: Finding, catalog: EvidenceCatalog, folder: Path) -> Iterat
         yield f"![{drawn.name}](figures/{drawn.name}.png)\n\n*{markdown(drawn.caption)}*"
 
 
-def _section(finding: Finding, rows: list[Row], figures: Iterable[str]) -> Iterator[str]:
+def _section(finding: Finding, rows: list[Row], figures: Iterable[str], options: str) -> Iterator[str]:
     yield f"## {finding.id}"
     yield f"**{markdown(finding.title)}.** {markdown(sentence(finding, rows))}"
-    yield f"To reproduce it: `pytest claims -k {finding.id}`"
+    yield "To reproduce it:\n\n    " + " ".join(printable(f"pytest claims -k {finding.id} {options}").split())
     yield from figures
     for basis, question in _BASES.items():
         own = [row for row in rows if row.basis == basis]
@@ -108,7 +109,7 @@ def _claim(claim: str, rows: list[Row]) -> Iterator[str]:
 
 
 def _detail(value: float | str | None) -> str:
-    return value if isinstance(value, str) else "" if value is None else figure(value)
+    return value if isinstance(value, str) else "" if value is None else rounded(value)
 
 
 def _evidence(catalog: EvidenceCatalog) -> str:
@@ -119,11 +120,11 @@ def _evidence(catalog: EvidenceCatalog) -> str:
         line["Suites"] = ", ".join(filter(None, [line["Suites"], manifest.suite]))
         line["Evidence"] = catalog.origins[run]
         if manifest.kind == "model" and ("Format" not in line or manifest.suite != "texts"):
-            protocol = manifest.protocol
+            protocol = run.protocol
             line |= {
-                "Model": protocol["model"],
-                "Revision": protocol["weights"][:8],
-                "Format": protocol["format"],
+                "Model": protocol.model,
+                "Revision": protocol.weights[:8],
+                "Format": protocol.format,
             }
-            line |= {"Precision": protocol["precision"], "Device": manifest.details["device"]}
+            line |= {"Precision": protocol.precision, "Device": manifest.details["device"]}
     return table(lines.values())

@@ -8,7 +8,7 @@ from tabulate import tabulate
 
 from spectral.analysis.estimate import TAIL
 from spectral.harness.claim import Finding
-from spectral.harness.row import Row, figure
+from spectral.harness.row import Row, counted, rounded
 from spectral.harness.rules import WORST_FIRST, Verdict
 
 _KINDS = {"replication": "as a replication", "extension": "as an extension"}
@@ -40,7 +40,7 @@ def corrected(rows: Sequence[Row]) -> list[Row]:
 
 def _leading(rows: Sequence[Row], basis: str, kind: str) -> list[Row]:
     """The lead rows that have evidence, each claim corrected across its subjects of this kind."""
-    lead = (row for row in rows if row.lead and (row.basis, row.kind) == (basis, kind))
+    lead = (row for row in counted(rows) if row.lead and (row.basis, row.kind) == (basis, kind))
     claims = (corrected(list(own)) for _, own in groupby(lead, lambda row: row.claim))
     return [row for row in chain(*claims) if row.verdict != Verdict.UNMEASURED]
 
@@ -100,7 +100,9 @@ def _listed(rows: Sequence[Row]) -> str:
     if len(rows) == 1 and rows[0].shown:
         return f"{parts[0]}, with {'' if rows[0].part else rows[0].quantity + ' '}{rows[0].shown}"
     if len(estimates) == len(rows):
-        return f"{'; '.join(parts)} ({rows[0].quantity} {figure(min(estimates))} to {figure(max(estimates))})"
+        return (
+            f"{'; '.join(parts)} ({rows[0].quantity} {rounded(min(estimates))} to {rounded(max(estimates))})"
+        )
     return "; ".join(parts)
 
 
@@ -123,7 +125,7 @@ def sentence(finding: Finding, rows: Sequence[Row]) -> str:
     judged = {row.subject for row in named if row.verdict != Verdict.UNMEASURED}
     if missing := [subject for subject in subjects if subject not in judged]:
         share = f"{len(missing)} of the" if judged else "all"
-        counted = f"{share} {len(subjects)} subjects that it was printed for"
+        how_many = f"{share} {len(subjects)} subjects that it was printed for"
         listed = f"the paper's {' and '.join(missing)}"
-        parts.append(f"Unmeasured: {listed if len(missing) <= 2 else counted}.")
+        parts.append(f"Unmeasured: {listed if len(missing) <= 2 else how_many}.")
     return " ".join(parts)

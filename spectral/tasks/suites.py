@@ -141,10 +141,26 @@ def _ood() -> Suite:
 
 _BUILDERS = {"phase": _phase, "texts": _texts, "dynamics": _dynamics, "problems": _problems, "ood": _ood}
 SUITE_NAMES = tuple(_BUILDERS)
+_QUICK = {
+    "phase": (63, 96),
+    "texts": (38, 200),
+    "dynamics": (14, 160),
+    "problems": (100, 96),
+    "ood": (40, 96),
+}
+"""Tasks and new tokens under the quick protocol."""
 
 
 @cache
 def builtin_suite(name: str) -> Suite:
+    """The suite of this name, whole."""
     if name not in _BUILDERS:
         raise SpectralError(f"There is no suite named {name!r}. Choose from {', '.join(SUITE_NAMES)}.")
     return _BUILDERS[name]()
+
+
+def reduced(suite: Suite, quick: bool, limit: int | None, max_new_tokens: int | None) -> Suite:
+    """The suite under the quick protocol, or under limits on its tasks and their new tokens."""
+    count, tokens = _QUICK[suite.name] if quick else (len(suite.tasks), suite.max_new_tokens)
+    tokens = tokens if max_new_tokens is None else max_new_tokens
+    return replace(suite.limited(limit or count), max_new_tokens=tokens)

@@ -37,7 +37,7 @@ def generations(run: Run, track: str = "track") -> list[Generation]:
             run["tokens"][at, : prompt + response],
             int(prompt),
             run["pieces"][at, :response].tolist(),
-            run.manifest.protocol["window"],
+            run.protocol.window,
         )
         for at, (prompt, response) in enumerate(
             zip(run["prompt_length"], run["response_length"], strict=True)

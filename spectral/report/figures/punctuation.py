@@ -18,7 +18,7 @@ def draw(catalog: Catalog) -> Iterator[Drawn]:
         return
     figure, panels = small_multiples(len(runs))
     for panel, (model, run) in zip(panels, runs.items(), strict=True):
-        for lag in (0, run.manifest.protocol["window"]):
+        for lag in (0, run.protocol.window):
             panel.axvspan(lag - 0.5, lag + 0.5, color=SHADE)
         panel.axhline(1, color="black", linewidth=0.6)
         panel.plot(_LAGS, around_boundaries(run, _LAGS), "o-", color=MEASURED, markersize=3)

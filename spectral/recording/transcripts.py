@@ -1,0 +1,88 @@
+"""Opening a run's model and tasks again, in order to read its stored transcripts with no generating."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from spectral.digest import digest
+from spectral.errors import SpectralError
+from spectral.evidence.format import Run
+from spectral.evidence.staleness import todays_suite
+from spectral.models.opening import open_model
+from spectral.models.settings import Settings
+from spectral.models.source import Source, locate
+from spectral.tasks.suites import reduced
+from spectral.tasks.task import Suite
+
+if TYPE_CHECKING:
+    from spectral.models.loading import Model
+    from spectral.models.prompts import Encoded
+
+Tokens = list[int]
+
+
+def model_of(run: Run, folder: Source | None, settings: Settings) -> tuple[Source, Settings]:
+    """The model that made a run, in the run's precision and format. A run does not know its model's `folder`."""
+    protocol = run.protocol
+    if folder is None and not run.manifest.details.get("on_hub"):
+        raise SpectralError(
+            f"{run.path} was made by the model in a folder named {protocol.model}. Name that folder with --model."
+        )
+    source = folder or replace(locate(protocol.model), revision=protocol.weights)
+    if source.weights != protocol.weights:
+        raise SpectralError(f"{source.name} does not hold the weights and tokenizer that made {run.path}.")
+    return source, replace(settings, precision=protocol.precision, format=protocol.format)
+
+
+class Reopener:
+    """Keeps one model open, for several runs of it in a row."""
+
+    def __init__(self) -> None:
+        self._open: tuple[object, Model] | None = None
+
+    def open(self, source: Source, settings: Settings, twin: int | None = None) -> "Model":
+        """The model, which is loaded again only if more than the prompts' format differs from the last."""
+        key = source, replace(settings, format=None), twin
+        if self._open is None or self._open[0] != key:
+            self._open = None  # So that two models are never in memory together.
+            self._open = key, open_model(source, settings, twin=twin)
+        return self._open[1]
+
+
+def suite_of(run: Run, settings: Settings) -> Suite:
+    """The tasks that a run was made on: built in, or from the task file that the settings name."""
+    identity, name = run.manifest.identity, run.manifest.suite
+    if not identity.tasks:
+        suite = todays_suite(identity, name)
+    elif settings.own_suite is None:
+        raise SpectralError(
+            f"{run.path} was made on a task file, {identity.tasks}. Name it with --tasks, and the options that it had then."
+        )
+    else:
+        suite = reduced(settings.own_suite, identity.quick, identity.limit, identity.max_new_tokens)
+    if suite.digest != run.protocol.tasks:
+        raise SpectralError(
+            f"{run.path} was made on other tasks, or they were read in another way. Measure again."
+        )
+    return suite
+
+
+def stored_transcripts(run: Run) -> list[tuple[Tokens, Tokens]]:
+    """Each task's prompt and response. A shipped run on other people's tasks has -1 for their prompts."""
+    lengths = zip(run["tokens"], run["prompt_length"], run["response_length"], strict=True)
+    return [(ids[:split].tolist(), ids[split : split + more].tolist()) for ids, split, more in lengths]
+
+
+def tokens_digest(encoded: Sequence["Encoded"]) -> str:
+    """Of all that the model is given."""
+    return digest([(item.prompt, item.response) for item in encoded])
+
+
+def was_given(run: Run, encoded: Sequence["Encoded"]) -> bool:
+    """Whether the run's model was given exactly these tasks."""
+    if run.protocol.tokens is not None:
+        return run.protocol.tokens == tokens_digest(encoded)
+    pairs = zip(stored_transcripts(run), encoded, strict=True)
+    return all(
+        prompt == item.prompt and item.response in (None, response) for (prompt, response), item in pairs
+    )

@@ -1,0 +1,44 @@
+"""Recording a model's untrained twin on the transcripts of one of the model's own runs."""
+
+from collections.abc import Collection
+from dataclasses import fields, replace
+
+from spectral.engine.fit import ESTIMATOR
+from spectral.engine.windows import WINDOW
+from spectral.errors import SpectralError
+from spectral.evidence.format import Run
+from spectral.evidence.index import twin_folder
+from spectral.evidence.protocol import SPANS_VERSION
+from spectral.evidence.spans import Landmarks, paper_spans
+from spectral.evidence.store import record_into
+from spectral.models.decoding import Transcript
+from spectral.models.loading import Model
+from spectral.models.prompts import Encoded
+from spectral.recording.measure import spectra_of
+from spectral.recording.plan import recorded_by
+from spectral.recording.recorder import Numbers, Recorder
+from spectral.recording.transcripts import stored_transcripts, tokens_digest
+from spectral.tasks.task import Task
+
+_COPIED = ("id", "kind", "category")
+
+
+def record_twin(run: Run, twin: Model, spans: Collection[str] = tuple(paper_spans(0, 0))) -> Run:
+    """The twin's spectra of these spans, in a run inside `run`'s folder, with the same rows."""
+    assert run.path is not None and twin.twin is not None
+    encoded = [Encoded(prompt, 0, False, response) for prompt, response in stored_transcripts(run)]
+    if any(-1 in item.prompt for item in encoded):
+        raise SpectralError(f"{run.path} was shipped without its prompts. Refresh it with --all first.")
+
+    def numbers(row: int, transcript: Transcript) -> Numbers:
+        marks = Landmarks(*(int(run[field.name][row]) for field in fields(Landmarks)))
+        return {name: run[name][row] for name in _COPIED} | spectra_of(transcript, marks, spans)
+
+    tasks = [Task(str(name), "") for name in run["id"]]
+    recorder = Recorder(twin, tasks, encoded, [0] * len(tasks), numbers)
+    todays = {"estimator": ESTIMATOR, "window": WINDOW, "spans": SPANS_VERSION, "grader": None}
+    protocol = run.protocol.model_copy(update=todays | {"tokens": tokens_digest(encoded), "twin": twin.twin})
+    subject = str(replace(run.manifest.identity, twin=twin.twin))
+    return record_into(
+        twin_folder(run.path, twin.twin), recorded_by(recorder, subject, run.manifest.suite, protocol)
+    )
