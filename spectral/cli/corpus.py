@@ -28,8 +28,10 @@ def corpus(
     window: Annotated[int, Option(help="1 is the bigram matrix; wider windows look both ways.")] = 1,
     limit: Annotated[int | None, Option(help="Read only this many words.")] = None,
     tokenizer: Annotated[str, Option(help="words, punctuation (words and marks) or whitespace.")] = "words",
-    column: Annotated[str, Option(help="The text column of JSONL and CSV files.")] = "text",
-    layout: Annotated[str | None, Option(help="text, jsonl or csv, where no suffix says so.")] = None,
+    column: Annotated[str, Option(help="The text column of a file of rows; join several with +.")] = "text",
+    layout: Annotated[
+        str | None, Option(help="text, jsonl, json, csv, tsv or parquet, where no suffix says so.")
+    ] = None,
     encoding: Annotated[str, Option(help="The files' encoding.", show_default="UTF-8")] = "utf-8-sig",
     glob: Annotated[str, Option(help="Inside folders, read only the files that match.")] = "*",
     suite: Annotated[str | None, Option(help="Record evidence instead: spectrum, sweep or tuning.")] = None,

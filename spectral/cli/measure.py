@@ -26,16 +26,19 @@ def measure(
     from spectral.models.source import locate
 
     suites = [settings.suite(name) for name in dict.fromkeys(suite or settings.suite_names)]
+    if own := settings.own_tasks:
+        typer.echo(own.describe(), err=True)
+        if settings.max_new_tokens != 0:
+            own.require_grading(only_if_doubtful=True)
     loaded = open_model(locate(model), settings)
 
-    from spectral.evidence.store import record
-    from spectral.recording.plan import model_plan
+    from spectral.recording.refresh import record_suite
     from spectral.report.summary import summary
 
     failed = []
     for one in suites:
         try:
-            typer.echo(printable(summary(record(model_plan(loaded, one), out))))
+            typer.echo(printable(summary(record_suite(loaded, one, out))))
         except SpectralError as error:
             if len(suites) == 1:
                 raise

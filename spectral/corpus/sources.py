@@ -1,23 +1,20 @@
-"""Where a corpus's text comes from: files, folders, gzip, standard input, a column of JSONL or CSV."""
+"""Where a corpus's text comes from: files, folders, gzip, standard input, columns of rows."""
 
-import gzip
-import io
 import os
 import re
-import sys
 import sysconfig
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
 from typing import TextIO
 
 from spectral.errors import SpectralError
-from spectral.tasks.rows import MissingHeader, Row, column_key, jsonl_rows, shown, table_rows
+from spectral.tasks.cells import Row, column_key, shown
+from spectral.tasks.rows import STDIN, Layout, layout_of, name_of, opened, read_rows
+from spectral.tasks.tables import MissingHeader
 
-STDIN = "-"
+__all__ = ["STDIN", "STDLIB", "Paths", "Reading", "listed", "read_text"]
+
 STDLIB = "stdlib"
 BLOCK = 1 << 21
 """Characters handled at a time, and the longest run without white space."""
@@ -39,20 +36,12 @@ _WIKIEXTRACTOR_MARKUP = re.compile(r'<doc id="\d+"[^\n]*>(?=\r?\n)|</doc>')
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
-class Layout(StrEnum):
-    TEXT = "text"
-    JSONL = "jsonl"
-    CSV = "csv"
-
-
-_SUFFIXES = {".jsonl": Layout.JSONL, ".ndjson": Layout.JSONL, ".csv": Layout.CSV, ".tsv": Layout.CSV}
-
-
 @dataclass(frozen=True)
 class Reading:
     """How files become text. With no `layout`, each file's suffix decides; `glob` selects inside folders."""
 
     column: str = "text"
+    """Several are joined with `+`."""
     encoding: str = "utf-8-sig"
     layout: str | None = None
     glob: str = "*"
@@ -70,6 +59,7 @@ def read_text(paths: Paths, reading: Reading | None = None) -> Iterator[str]:
 
 
 def listed(paths: Paths) -> list[str]:
+    """One path or several, as a list."""
     if not (found := [paths] if isinstance(paths, str | os.PathLike) else paths):
         raise SpectralError(f"Name a file, a folder, {STDIN!r} for standard input, or {STDLIB!r}.")
     return [os.fspath(path) for path in found]
@@ -98,71 +88,48 @@ def _unreadable(error: OSError) -> None:
     raise SpectralError(f"Cannot read {error.filename!r}: {error.strerror}.") from error
 
 
-@contextmanager
-def _opened(file: str, encoding: str) -> Iterator[TextIO]:
-    if file == STDIN:
-        stream = io.TextIOWrapper(sys.stdin.buffer, encoding)
-        try:
-            yield stream
-        finally:
-            stream.detach()
-    else:
-        with (gzip.open if file.lower().endswith(".gz") else open)(file, "rt", encoding=encoding) as opened:
-            yield opened
-
-
 def _pieces(file: str, reading: Reading) -> Iterator[str]:
-    name = "standard input" if file == STDIN else repr(file)
-    layout = reading.layout or _SUFFIXES.get(Path(file.lower().removesuffix(".gz")).suffix, Layout.TEXT)
-    remedy = "Name its encoding with --encoding, or leave it out (--glob selects inside a folder)."
+    layout = reading.layout or layout_of(file) or Layout.TEXT
+    if layout == Layout.TEXT:
+        with opened(file, reading.encoding) as stream:
+            yield from _plain(stream, name_of(file))
+        return
+    names = [name.strip() for name in reading.column.split("+")]
     try:
-        with _opened(file, reading.encoding) as stream:
-            for piece in _decoded(stream, name, layout, reading.column):
-                if "\0" in piece:
-                    raise SpectralError(f"{name} holds NUL characters: it is binary, or UTF-16. {remedy}")
-                yield piece
+        yield from _columns(read_rows(file, layout, names, reading.encoding), names)
     except MissingHeader as error:
         raise SpectralError(f"{error} {_CHOOSE}") from error
-    except UnicodeError as error:
-        encoding = reading.encoding.removesuffix("-sig")
-        raise SpectralError(
-            f"{name} is binary, or text in another encoding than {encoding}. {remedy}"
-        ) from error
-    except LookupError as error:
-        raise SpectralError(f"Unknown text encoding {reading.encoding!r}.") from error
-    except (OSError, EOFError, zlib.error) as error:
-        raise SpectralError(f"Cannot read {name}: {error}.") from error
 
 
 def _plain(stream: TextIO, name: str) -> Iterator[str]:
     rest = ""
     while text := stream.read(BLOCK):
         text = _WIKIEXTRACTOR_MARKUP.sub(" ", rest + text + stream.readline(BLOCK))
+        if "\0" in text:
+            raise SpectralError(
+                f"{name} holds NUL characters: it is binary, or UTF-16. "
+                "Name its encoding with --encoding, or leave it out (--glob selects inside a folder)."
+            )
         rest = "" if text[-1].isspace() else text.rsplit(maxsplit=1)[-1]
-        if len(rest) > BLOCK and "\0" not in rest:
+        if len(rest) > BLOCK:
             raise SpectralError(
                 f"{name} runs for over {BLOCK:,} characters with no white space between words."
             )
-        yield text if "\0" in rest else text[: len(text) - len(rest)]
+        yield text[: len(text) - len(rest)]
     yield rest
 
 
-def _column(rows: Iterable[Row], column: str) -> Iterator[str]:
-    key = column_key(column)
+def _columns(rows: Iterable[Row], names: Sequence[str]) -> Iterator[str]:
+    keys = {column_key(name): name for name in names}
     for row in rows:
-        if key not in row.values or not isinstance(row.values[key], str | None):
-            raise SpectralError(
-                f"{row.origin} has no text in a column {column!r}; it has {shown(row.values)}. {_CHOOSE}"
-            )
-        yield row.values[key] or ""
-
-
-def _decoded(stream: TextIO, name: str, layout: str, column: str) -> Iterator[str]:
-    if layout == Layout.TEXT:
-        return _plain(stream, name)
-    return _column(
-        jsonl_rows(stream, name) if layout == Layout.JSONL else table_rows(stream, name, [column]), column
-    )
+        for key, name in keys.items():
+            value = row.get(key)
+            texts = value if isinstance(value, list) else [value]
+            if (value is None and key not in row.values) or not all(isinstance(t, str | None) for t in texts):
+                raise SpectralError(
+                    f"{row.origin} has no text in a column {name!r}; it has {shown(row.values)}. {_CHOOSE}"
+                )
+            yield from (text or "" for text in texts)
 
 
 def _gathered(pieces: Iterable[str]) -> Iterator[str]:

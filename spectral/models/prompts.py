@@ -8,11 +8,14 @@ from tokenizers.decoders import DecodeStream
 
 from spectral.errors import SpectralError
 from spectral.models.registry import PromptFormat
+from spectral.models.templates import render
 from spectral.tasks.task import Task
 
 
 @dataclass(frozen=True)
 class Encoded:
+    """A task's token ids."""
+
     prompt: list[int]
     question_start: int
     """The first token of the task's own text."""
@@ -22,25 +25,30 @@ class Encoded:
 
     @property
     def length(self) -> int:
+        """The tokens that are known before any is generated."""
         return len(self.prompt) + len(self.response or ())
 
 
 def encode(tokenizer: Any, style: PromptFormat, question: str, response: str | None = None) -> Encoded:
-    if style == "chat":
-        if not tokenizer.chat_template:
-            raise SpectralError("This model has no chat template. Use the plain or raw format.")
-        turn = [{"role": "user", "content": question}]
-        text = tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True)
-    else:
-        text = f"Question: {question}\nAnswer:" if style == "plain" else question
+    """A lone question as it is fed."""
+    return encode_task(tokenizer, style, Task("", question, response=response))
+
+
+def encode_task(tokenizer: Any, style: PromptFormat, task: Task) -> Encoded:
+    """A task as it is fed, with its response if it brings one. If its tokens change, raise `PROMPTS`."""
+    try:
+        text, offset = render(tokenizer, style, task.turns, task.prompt)
+    except SpectralError as error:
+        raise SpectralError(
+            f"{task.origin}: {error}" if task.turns and task.origin else str(error)
+        ) from error
     # A template writes its own BOS token, and the tokenizer would add a second.
     ids, ends = _tokenize(tokenizer, text, special=style != "chat")
     if not ids:
         raise SpectralError("The prompt has no tokens.")
-    offset = max(text.rfind(question.strip()), 0)
-    question_start = next((at for at, end in enumerate(ends) if end > offset), 0)
-    thinking = style == "chat" and text.rstrip().endswith("<think>")
-    if response is None:
+    question_start = next((at for at, end in enumerate(ends) if end > offset + task.question_offset), 0)
+    thinking = style != "plain" and text.rstrip().endswith("<think>")
+    if (response := task.response) is None:
         return Encoded(ids, question_start, thinking)
     spaced = f" {response}" if style == "plain" and response[:1].strip() else response
     both, _ = _tokenize(tokenizer, text + spaced, special=style != "chat")
@@ -53,13 +61,8 @@ def encode(tokenizer: Any, style: PromptFormat, question: str, response: str | N
     )
 
 
-def encode_task(tokenizer: Any, style: PromptFormat, task: Task) -> Encoded:
-    """A task as it is fed, with its response if it brings one."""
-    return encode(tokenizer, style, task.prompt, task.response)
-
-
 def _tokenize(tokenizer: Any, text: str, *, special: bool) -> tuple[list[int], list[int]]:
-    """Ids and the offset at which each ends, without any end token that the tokenizer appends."""
+    """Ids and the offset at which each ends, with no appended end token and no second BOS token."""
     found = tokenizer(
         text,
         add_special_tokens=special,
@@ -67,10 +70,13 @@ def _tokenize(tokenizer: Any, text: str, *, special: bool) -> tuple[list[int], l
         return_special_tokens_mask=True,
         verbose=False,
     )
-    length = len(found["input_ids"])
-    while length and found["special_tokens_mask"][length - 1]:
-        length -= 1
-    return found["input_ids"][:length], [end for _, end in found["offset_mapping"][:length]]
+    ids, added = found["input_ids"], found["special_tokens_mask"]
+    own = [at for at, is_added in enumerate(added) if not is_added]
+    if not own:
+        return [], []
+    first = own[0]
+    kept = slice(first if ids[:first] == ids[first : 2 * first] else 0, own[-1] + 1)
+    return ids[kept], [end for _, end in found["offset_mapping"][kept]]
 
 
 class PieceReader:
@@ -92,6 +98,7 @@ class PieceReader:
 
 
 def pieces(tokenizer: Any, prompt: Sequence[int], response: Sequence[int]) -> Iterator[str]:
+    """The text of each token of the response."""
     return map(PieceReader(tokenizer, prompt), response)
 
 

@@ -4,26 +4,21 @@ Every pytest run and `spectral --help` import this, so it imports nothing slow.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from dataclasses import dataclass, fields
+from functools import cached_property, partial
 from pathlib import Path
 from types import NoneType
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args, get_origin
 
 from spectral.errors import SpectralError
 from spectral.models.registry import PromptFormat
 from spectral.tasks.task import Suite
 
+if TYPE_CHECKING:
+    from spectral.tasks.own import OwnTasks
+
 Precision = Literal["float32", "float16", "bfloat16"]
 DeviceMap = Literal["auto", "balanced", "sequential"]
-_QUICK = {
-    "phase": (63, 96),
-    "texts": (38, 200),
-    "dynamics": (14, 160),
-    "problems": (100, 96),
-    "ood": (40, 96),
-}
-"""Tasks and new tokens under the quick protocol."""
 _LEAST = {"batch_size": 1, "limit": 1, "max_new_tokens": 0, "shots": 1}
 
 
@@ -103,26 +98,45 @@ class Settings:
         return ("problems",) if self.tasks else SUITE_NAMES
 
     @cached_property
-    def own_suite(self) -> Suite | None:
-        """All the tasks of the task files, if there are any."""
+    def own_tasks(self) -> "OwnTasks | None":
+        """The task files as they were read, if there are any. The format decides if prompts are trimmed."""
         if not self.tasks:
             return None
-        from spectral.tasks.files import parse_columns, read_tasks
+        from spectral.tasks.files import parse_columns, read_task_file
+        from spectral.tasks.own import gather
 
-        columns = parse_columns(self.columns)
-        return Suite("problems", tuple(task for path in self.tasks for task in read_tasks(path, columns)))
+        read = partial(
+            read_task_file,
+            columns=parse_columns(self.columns),
+            encoding=self.encoding,
+            raw=self.format == "raw" if self.format else None,
+            texts=self.max_new_tokens == 0,
+        )
+        examples = read(self.examples) if self.examples else None
+        return gather([read(path) for path in self.tasks], self.system, examples, self.shots)
+
+    @property
+    def own_suite(self) -> Suite | None:
+        """All the tasks of the task files, if there are any."""
+        return self.own_tasks.suite if self.own_tasks else None
+
+    @property
+    def tasks_as_read(self) -> str:
+        """How the task files were read, to print before any model loads; empty if there are none."""
+        return self.own_tasks.describe() if self.own_tasks else ""
+
+    def require_grading(self) -> None:
+        """Refuse a task file that gives no answers and no labels."""
+        if self.own_tasks:
+            self.own_tasks.require_grading()
 
     def suite(self, name: str) -> Suite:
         """The suite of this name, cut to the limits on tasks and new tokens."""
-        from spectral.tasks.suites import builtin_suite
+        from spectral.tasks.suites import builtin_suite, reduced
 
         if self.tasks and name not in self.suite_names:
             raise SpectralError(f"A task file is measured as the problems suite, not as {name}.")
-        suite = self.own_suite or builtin_suite(name)
-        count, tokens = _QUICK[name] if self.quick else (len(suite.tasks), suite.max_new_tokens)
-        if self.max_new_tokens is not None:
-            tokens = self.max_new_tokens
-        return replace(suite.limited(self.limit or count), max_new_tokens=tokens)
+        return reduced(self.own_suite or builtin_suite(name), self.quick, self.limit, self.max_new_tokens)
 
 
 @dataclass(frozen=True)

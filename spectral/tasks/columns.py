@@ -1,26 +1,51 @@
 """Which columns of a task file hold which field."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 
 from spectral.errors import SpectralError
-from spectral.tasks.rows import column_key, shown
+from spectral.tasks.cells import Row, column_key, scalar, shown
 
 Columns = Mapping[str, Sequence[str]]
 """The columns of each field. A field with none is left out."""
+Found = dict[str, tuple[str, ...]]
+"""The same for every field, as the paths that `Row.get` takes."""
 
 # The first that a file has is taken. With "+", all the columns are needed.
 USUAL = {
     "prompt": (
-        *("prompt", "body+question", "context+question", "passage+question", "question"),
-        *("instruction+input", "instruction", "input", "problem", "query"),
+        *("prompt", "question.stem", "question", "instruction+input", "instruction", "input", "problem"),
+        *("query", "question_stem", "question_text", "inputs", "ctx", "goal"),
+        *("messages", "conversations", "conversation", "text", "sentence"),
     ),
-    "answer": ("answer", "answers", "target", "targets", "ground_truth", "best_answer", "correct_answer"),
-    "category": ("category", "type", "kind", "subject"),
+    "answer": (
+        *("answer.value+answer.aliases", "answer.text", "answer", "answers.text", "answers", "target"),
+        *("targets", "ground_truth", "best_answer", "correct_answer", "answerkey", "answer_key"),
+        *("expected_answer", "expected", "expected_output", "final_answer", "gold", "gold_answer"),
+        *("golden_answers", "reference_answer", "ideal", "correct_option", "answer_index", "answer_idx"),
+        *("solution", "reward_model.ground_truth"),
+    ),
+    "options": (
+        *("choices", "options", "question.choices", "choices.text", "endings", "target_scores"),
+        "mc1_targets",
+    ),
+    "context": (),
+    "system": ("system", "system_prompt"),
+    "category": ("category", "type", "kind", "subject", "group", "language", "lang", "condition"),
     "response": ("response", "completion", "generation", "generated_text", "model_output", "prediction"),
     "label": ("correct", "is_correct", "label"),
     "id": ("id", "task_id", "question_id"),
 }
-_JOINABLE = ("prompt", "answer")
+CONTEXTS = ("instruction", "body", "context", "passage", "article", "paragraph", "story", "premise")
+"""Each of these that a file has goes before the prompt."""
+KEYS = ("index0", "index1", "answer_text")
+"""Fields that stand for `answer`, and say how it picks an option."""
+LABELS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1", "correct", "right"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "0", "incorrect", "wrong"), False),
+}
+_JOINABLE = ("prompt", "answer", "options", "context")
+_OPTION_COLUMN = re.compile(r"((?:option|choice|ending|answer|opt|sol)s?[_.]?|op|)\(?([a-z]|[0-9]{1,2})\)?")
 
 
 def parse_columns(specs: Iterable[str]) -> dict[str, tuple[str, ...]]:
@@ -39,42 +64,118 @@ def checked(columns: Columns) -> dict[str, tuple[str, ...]]:
     """The same columns, each field's as a tuple, if they make sense."""
     listed = {field: (names,) if isinstance(names, str) else tuple(names) for field, names in columns.items()}
     for field, names in listed.items():
-        if field not in USUAL:
-            raise SpectralError(f"There is no field named {field!r}. The fields are {', '.join(USUAL)}.")
+        if field not in (*USUAL, *KEYS):
+            raise SpectralError(f"There is no field {field!r}. The fields are {', '.join((*USUAL, *KEYS))}.")
         if len(names) > 1 and field not in _JOINABLE:
-            raise SpectralError(f"The {field} takes one column; only a prompt or an answer takes several.")
+            raise SpectralError(f"The {field} takes one column; only {', '.join(_JOINABLE)} take several.")
     if listed.get("prompt") == ():
         raise SpectralError("The prompt needs a column: write prompt=COLUMN.")
+    if len(twice := [field for field in ("answer", *KEYS) if field in listed]) > 1:
+        raise SpectralError(f"Both {twice[0]} and {twice[1]} name the answer. Give one of them.")
     return listed
 
 
-def find_columns(name: str, present: Collection[str], given: Columns) -> dict[str, tuple[str, ...]]:
-    """The keys of every field's columns in the file `name`: those `given`, or else the usual ones."""
-    found = {field: tuple(map(column_key, names)) for field, names in given.items()}
-    taken = {key for keys in found.values() for key in keys}
-    if missing := sorted(key for key in taken if key not in present):
-        raise SpectralError(f"{name} has no column {shown(missing)}. Its columns are {shown(present)}.")
-    free = set(present) - taken
+def present(rows: Sequence[Row]) -> list[str]:
+    """The columns that any row has, in the file's order."""
+    return list(dict.fromkeys(key for row in rows for key in row.values))
+
+
+def unused(columns: Iterable[str], paths: Iterable[str]) -> list[str]:
+    """The columns that none of the paths leads into."""
+    ends = [f"{path}." for path in paths]
+    return [key for key in columns if not any(end.startswith(f"{key}.") for end in ends)]
+
+
+def find_columns(name: str, rows: Sequence[Row], given: Columns, *, texts: bool = False) -> Found:
+    """Every field's columns in the file `name`: those `given`, or else the usual ones.
+
+    With `texts`, nothing will be generated, so a label with no response to judge names a group.
+    """
+    columns = present(rows)
+
+    def has(path: str) -> bool:
+        if path in columns:
+            return True
+        return len(unused(columns, [path])) < len(columns) and any(row.get(path) is not None for row in rows)
+
+    found = {
+        "answer" if field in KEYS else field: tuple(_path(one, columns) for one in names)
+        for field, names in given.items()
+    }
+    named, taken = set(found), {path for paths in found.values() for path in paths}
+    if missing := sorted(path for path in taken if not has(path)):
+        raise SpectralError(f"{name} has no column {shown(missing)}. Its columns are {shown(columns)}.")
     for field, usual in USUAL.items():
-        candidates = (tuple(names.split("+")) for names in usual)
-        found.setdefault(field, next((keys for keys in candidates if free.issuperset(keys)), ()))
-    # Beside an answer or a label, "output" is what a model said. Alone, it is what a model should say.
-    field = "response" if found["answer"] or found["label"] else "answer"
-    if "output" in free and not found[field] and field not in given:
-        found[field] = ("output",)
+        if field not in named:
+            candidates = (tuple(names.split("+")) for names in usual)
+            found[field] = next((c for c in candidates if taken.isdisjoint(c) and all(map(has, c))), ())
+            taken.update(found[field])
     if not found["prompt"]:
         raise SpectralError(
-            f"{name} has no usual prompt column. Name one of {shown(present)} with prompt=COLUMN."
+            f"{name} has no usual prompt column. Name one of {shown(columns)} with --column prompt=COLUMN."
         )
-    if "prompt" not in given and found["prompt"] != ("prompt",) and (menu := free & {"choices", "options"}):
-        raise SpectralError(
-            f"{name} keeps its options in {shown(sorted(menu))}, where the model would not see them. Write "
-            f"them into a prompt column as (A) ... (B) ..., "
-            f"or leave them out with prompt={'+'.join(found['prompt'])}."
-        )
-    if found["label"] and not found["response"]:
-        raise SpectralError(
-            f"{name} has a label column, {found['label'][0]!r}, but no responses for it to judge. Name them "
-            f"with response=COLUMN, use it with answer={found['label'][0]}, or leave it out with label=."
-        )
+
+    free = unused(columns, taken)
+    if "options" not in named and not found["options"]:
+        found["options"] = _option_columns(free, answered=bool(found["answer"] or found["label"]))
+    if named.isdisjoint(("prompt", "context")):
+        found["context"] = tuple(key for key in CONTEXTS if key in free and not _in_prompts(rows, key, found))
+    if named.isdisjoint(("answer", "label")) and _label_is_answer(rows, found, output="output" in free):
+        found["answer"], found["label"] = found["label"], ()
+    # Beside an answer or a label, "output" is what a model said. Alone, it is what a model should say.
+    field = "response" if found["answer"] or found["label"] else "answer"
+    if "output" in free and not found[field] and field not in named:
+        found[field] = ("output",)
+    if texts and found["label"] and not found["response"] and "label" not in named:
+        found["category"] = found["category"] if "category" in named else found["category"] or found["label"]
+        found["label"] = ()
     return found
+
+
+def option_label(column: str) -> str:
+    """The letter or number in the name of a column that holds one option: `choice_2` has 2."""
+    match = _OPTION_COLUMN.fullmatch(column)
+    return match[2] if match and (match[1] or match[2].isalpha()) else ""
+
+
+def _path(name: str, columns: list[str]) -> str:
+    """A number that names no column is a position, counted from 1."""
+    key = column_key(name)
+    by_position = {str(position): column for position, column in enumerate(columns, 1)}
+    return key if key in columns else by_position.get(key, key)
+
+
+def _option_columns(free: list[str], *, answered: bool) -> tuple[str, ...]:
+    """Columns named as a series, such as `A`, `B`, `C` or `choice0`, `choice1`."""
+    series: dict[str, dict[str, str]] = {}
+    for key in free:
+        if label := option_label(key):
+            series.setdefault(key[: key.rindex(label)], {})[label] = key
+    for stem, keys in series.items():
+        # With nothing to pick among them, `answer1` and `answer2` are more likely both right.
+        if stem.startswith("answer") and not answered:
+            continue
+        for labels in ("abcdefghijklmnopqrstuvwxyz", map(str, range(27)), map(str, range(1, 27))):
+            first = list(labels)[: len(keys)]
+            if len(keys) > 1 and set(first) == set(keys):
+                return tuple(keys[label] for label in first)
+    return ()
+
+
+def _in_prompts(rows: Sequence[Row], key: str, found: Found) -> bool:
+    """Whether every prompt holds this column's text already, as one built from a template does."""
+    pairs = [(row.get(key), row.get(found["prompt"][0])) for row in rows if row.get(key)]
+    return bool(pairs) and all(
+        isinstance(part, str) and isinstance(prompt, str) and part.strip() in prompt for part, prompt in pairs
+    )
+
+
+def _label_is_answer(rows: Sequence[Row], found: Found, *, output: bool) -> bool:
+    """Benchmarks say `label` or `correct` for the right option, and BoolQ for its yes or no."""
+    if found["answer"] or not found["label"]:
+        return False
+    responses = output or bool(found["response"])
+    truths = all(scalar(row.text(found["label"][0])).casefold() in (*LABELS, "") for row in rows)
+    if found["options"]:
+        return not (responses and truths)
+    return truths and not responses and found["context"] + found["prompt"] == ("passage", "question")

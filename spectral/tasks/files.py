@@ -1,147 +1,276 @@
-"""Users' own tasks, from JSONL, JSON, CSV, TSV or Parquet."""
+"""One file of a user's own tasks, and how it was read."""
 
-import ast
-import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
 from spectral.errors import SpectralError
-from spectral.tasks.columns import USUAL, Columns, checked, find_columns, parse_columns
-from spectral.tasks.rows import MissingHeader, Row, column_key, read_rows
-from spectral.tasks.task import Task
+from spectral.tasks import samples
+from spectral.tasks.answers import Answers, cell_texts, read_answers
+from spectral.tasks.cells import Row, column_key, column_keys, scalar
+from spectral.tasks.choices import LETTERS, Menu, read_menu, right_letters
+from spectral.tasks.columns import (
+    KEYS,
+    LABELS,
+    USUAL,
+    Columns,
+    Found,
+    checked,
+    find_columns,
+    parse_columns,
+    present,
+    unused,
+)
+from spectral.tasks.conversations import read_turns, split_turns
+from spectral.tasks.rows import Layout, layout_of, read_rows
+from spectral.tasks.tables import MissingHeader
+from spectral.tasks.task import Task, Turn
 
-__all__ = ["parse_columns", "read_tasks"]
+__all__ = ["TaskFile", "parse_columns", "read_task_file", "read_tasks"]
 
 TASK_LIMIT = 1_000_000
-
-_LABELS = {
-    **dict.fromkeys(("true", "t", "yes", "y", "1", "correct", "right"), True),
-    **dict.fromkeys(("false", "f", "no", "n", "0", "incorrect", "wrong"), False),
-}
-_FINAL_ANSWER = re.compile(r"(?:####|\nA:)([^\n#]+)\Z")
-_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
-_WITH_COMMA = re.compile(r"-?\d+,\d+")
-_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
-_QUOTED_LIST = re.compile(r"\[\s*['\"].{0,100000}['\"]\s*\]", re.DOTALL)
-_SURROGATE = re.compile("[\ud800-\udfff]")
+_PROMPT_COLUMNS = tuple(name for name in USUAL["prompt"] if "+" not in name)
 
 
-def read_tasks(path: str | os.PathLike[str], columns: Columns | None = None) -> tuple[Task, ...]:
+@dataclass(frozen=True)
+class TaskFile:
+    """The tasks of one file, with what a user needs to check that it was read as they meant."""
+
+    path: Path
+    tasks: tuple[Task, ...]
+    columns: Found
+    ignored: tuple[str, ...]
+    notes: tuple[str, ...]
+    verbatim: bool
+    """Whether its prompts are whole as they stand, and want no template."""
+    doubtful: bool
+    """Whether it has a column that may hold answers, though none was found or named."""
+
+
+def read_tasks(
+    path: str | os.PathLike[str], columns: Columns | None = None, encoding: str | None = None
+) -> tuple[Task, ...]:
     """One task a row. `columns` names those that do not go by a usual name, as `parse_columns` gives them."""
-    path, given = Path(path), checked(columns or {})
-    rows = _rows(path, given)
-    found = find_columns(str(path), dict.fromkeys(key for row in rows for key in row.values), given)
-    decimal_commas = _has_decimal_commas(rows, found["answer"])
+    return read_task_file(Path(path), columns or {}, encoding).tasks
+
+
+def read_task_file(
+    path: Path,
+    columns: Columns,
+    encoding: str | None = None,
+    *,
+    raw: bool | None = False,
+    texts: bool = False,
+) -> TaskFile:
+    """Read a file, whose prompts are only to be read if they are `texts`.
+
+    `raw` prompts keep the white space around them. With None, the file decides whether they are raw.
+    """
+    given = checked(columns)
+    rows, implied, notes = _rows(path, given, encoding)
+    if logged := samples.are_samples(rows):
+        rows, implied, notes = samples.read_samples(rows)
+    found = find_columns(str(path), rows, implied | given, texts=texts)
+    menus, answers, more = _menus_and_answers(rows, found, next((key for key in KEYS if key in given), None))
+    spoken = any(read_turns(row, found["prompt"][0]) for row in rows)
+    if found["label"] and not (found["response"] or spoken):
+        raise SpectralError(
+            f"{path} has a label column, {found['label'][0]!r}, but no responses for it to judge. Name them "
+            f"with --column response=COLUMN, use it with answer={found['label'][0]}, or leave it out: label=."
+        )
+    logged = logged and found["prompt"] == ("arguments",)
+    verbatim = not spoken and (logged or (texts and not found["response"]))
+    trim = not (logged or (verbatim if raw is None else raw))
     tasks: dict[str, Task] = {}
-    for number, row in enumerate(rows, 1):
-        task = _task(row, number, found, decimal_commas)
+    for number, (row, menu, accepted) in enumerate(zip(rows, menus, answers, strict=True), 1):
+        task = _asked(row, found, menu, trim=trim, replies=given.get("response") != ())
+        task = _described(task, row, found, number, menu, accepted)
+        if logged:
+            task = replace(task, question_offset=samples.question_offset(row, task.prompt))
         if (earlier := tasks.setdefault(task.id, task)) is not task:
             raise SpectralError(
                 f"{row.origin} repeats the id {task.id[:60]!r} of {earlier.origin}. "
-                "Make the ids differ, or number the rows instead with id=."
+                "Make the ids differ, or number the rows instead with --column id=."
             )
-    return tuple(tasks.values())
+    ignored = unused(present(rows), (one for paths in found.values() for one in paths))
+    doubtful = bool(ignored) and not found["answer"] and "answer" not in given
+    return TaskFile(path, tuple(tasks.values()), found, tuple(ignored), (*notes, *more), verbatim, doubtful)
 
 
-def _rows(path: Path, given: Columns) -> list[Row]:
-    wanted = given.get("prompt") or [name for name in USUAL["prompt"] if "+" not in name]
-    try:
-        rows = [_unnested(row) for row in islice(read_rows(path, wanted), TASK_LIMIT + 1)]
-    except MissingHeader as error:
-        raise SpectralError(f"{error} Name the prompt's column with prompt=COLUMN.") from error
-    if len(rows) > TASK_LIMIT:
-        raise SpectralError(f"{path} has more than {TASK_LIMIT:,} rows. Split it.")
-    if not rows:
-        raise SpectralError(f"{path} holds no tasks.")
-    return rows
-
-
-def _unnested(row: Row) -> Row:
-    """The row with each field of a nested object as a column too, named `outer.inner`."""
-    inner = {
-        f"{outer}.{column_key(key)}": value
-        for outer, nested in row.values.items()
-        if isinstance(nested, dict)
-        for key, value in nested.items()
-    }
-    return Row(inner | row.values, row.origin, row.delimiter) if inner else row
-
-
-def _text(row: Row, key: str, value: object) -> str:
-    """A value as a CSV file would hold it; empty where it is missing."""
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return ""
-    if isinstance(value, dict | list | bytes):
-        remedy = f"Name a field inside it, as {key}.FIELD" if isinstance(value, dict) else "Make it text"
-        raise SpectralError(f"{row.origin}: {key!r} is a {type(value).__name__} value, not text. {remedy}.")
-    if _SURROGATE.search(text := str(value)):
-        raise SpectralError(f"{row.origin}: {key!r} holds half of a Unicode surrogate pair. Remove it.")
-    return text
-
-
-def _cells(row: Row, keys: Sequence[str]) -> list[str]:
-    return [text for key in keys if (text := _text(row, key, row.values.get(key))).strip()]
-
-
-def _scalar(text: str) -> str:
-    """Data frames write 51 as 51.0 in a column that has a gap or a fraction."""
-    whole = _WHOLE_NUMBER.fullmatch(text.strip())
-    return whole[1] if whole else text.strip()
-
-
-def _has_decimal_commas(rows: list[Row], keys: Sequence[str]) -> bool:
-    """Whether a file with semicolons has an answer such as `0,5`, which cannot be in thousands."""
-    cells = (cell.strip() for row in rows if row.delimiter == ";" for cell in _cells(row, keys))
-    return any(_WITH_COMMA.fullmatch(cell) and not _THOUSANDS.fullmatch(cell) for cell in cells)
-
-
-def _answers(row: Row, keys: Sequence[str], decimal_commas: bool) -> tuple[str, ...]:
-    answers = []
-    for key in keys:
-        cell = row.values.get(key)
-        if isinstance(cell, str) and _QUOTED_LIST.fullmatch(cell.strip()):
-            with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
-                cell = ast.literal_eval(cell.strip())
-        for value in cell if isinstance(cell, list) else [cell]:
-            text = _text(row, key, value).strip()
-            if final := _FINAL_ANSWER.search(text):
-                text = final[1]
-            elif decimal_commas and _WITH_COMMA.fullmatch(text):
-                text = text.replace(",", ".")
-            answers.append(_scalar(text))
-    return tuple(filter(None, dict.fromkeys(answers)))
-
-
-def _task(row: Row, number: int, columns: Columns, decimal_commas: bool) -> Task:
-    category, response, label, name = (
-        "".join(_cells(row, columns[field])) for field in ("category", "response", "label", "id")
-    )
-    parts = [part.strip() for part in _cells(row, columns["prompt"])]
-    if not parts:
+def _rows(
+    path: Path, given: Columns, encoding: str | None
+) -> tuple[list[Row], dict[str, tuple[str, ...]], list[str]]:
+    """The rows, any columns that their layout implies, and notes."""
+    if not (layout := layout_of(str(path))):
         raise SpectralError(
-            f"{row.origin} has no prompt in {'+'.join(columns['prompt'])!r}. Fill or remove it."
+            f"{path} must end in .jsonl, .json, .csv, .tsv, .parquet or .txt, or that and .gz."
         )
-    correct = _LABELS.get(_scalar(label).casefold())
+
+    def read(wanted: Sequence[str]) -> Iterator[Row]:
+        return read_rows(str(path), layout, wanted, encoding, whole=True)
+
+    names = given.get("prompt", ())
+    if layout in (Layout.CSV, Layout.TSV) and all(map(str.isdecimal, names)):
+        note = "It has no header, so its columns are numbered from 1."
+        if names and _starts_with_data(read(())):
+            return _listed(path, read(())), {}, [note]
+        if not names and (width := _exam_width(read(()))):
+            *inner, last = map(str, range(2, width + 1))
+            return (
+                _listed(path, read(())),
+                {"prompt": ("1",), "options": tuple(inner), "answer": (last,)},
+                [note],
+            )
+    # A table's header names the column that a path starts in.
+    wanted = [part for name in names if not name.isdecimal() for part in (name, re.split(r"[.[]", name)[0])]
+    try:
+        return _listed(path, read([*dict.fromkeys(wanted)] or _PROMPT_COLUMNS)), {}, []
+    except MissingHeader as error:
+        raise SpectralError(
+            f"{error} Name the prompt's column with --column prompt=COLUMN, or with no header, as prompt=1."
+        ) from error
+
+
+def _starts_with_data(rows: Iterator[Row]) -> bool:
+    first = next(rows, None)
+    return first is None or set(_PROMPT_COLUMNS).isdisjoint(map(column_key, first.values.values()))
+
+
+def _exam_width(rows: Iterable[Row]) -> int:
+    """The number of columns, if each row is a question, its options and the right letter, as MMLU's are."""
+    width = 0
+    with suppress(SpectralError):  # Read with a header, the file may be sound.
+        for row in islice(rows, TASK_LIMIT + 1):
+            question, *_, answer = *row.values.values(), row.text(str(width := len(row.values)))
+            fits = width > 3 and answer.strip().upper() in tuple(LETTERS[: width - 2])
+            if not fits or column_key(question) in _PROMPT_COLUMNS:
+                return 0
+        return width
+    return 0
+
+
+def _listed(path: Path, rows: Iterable[Row]) -> list[Row]:
+    questions = (
+        inner for row in rows for outer in _spread(row, "paragraphs") for inner in _spread(outer, "qas")
+    )
+    listed = list(islice(questions, TASK_LIMIT + 1))
+    if len(listed) > TASK_LIMIT:
+        raise SpectralError(f"{path} has more than {TASK_LIMIT:,} rows. Split it.")
+    if not listed:
+        raise SpectralError(f"{path} holds no tasks.")
+    return listed
+
+
+def _spread(row: Row, column: str) -> Iterator[Row]:
+    """A row for each object in `column`: SQuAD keeps questions in paragraphs, and those in articles."""
+    items = row.values.get(column)
+    asks = not row.values.keys().isdisjoint(("prompt", "question"))
+    if asks or not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        yield row
+        return
+    shared = {key: value for key, value in row.values.items() if key not in (column, *USUAL["id"])}
+    for position, item in enumerate(items):
+        origin = f"{row.origin}, {column}.{position}"
+        yield Row(shared | dict(zip(column_keys(item, origin), item.values(), strict=True)), origin)
+
+
+def _menus_and_answers(
+    rows: list[Row], found: Found, way: str | None
+) -> tuple[list[Menu], Answers, list[str]]:
+    menus = [read_menu(row, found["options"]) if found["options"] else Menu() for row in rows]
+    answers, notes = read_answers(rows, found["answer"])
+    if not any(menu.texts for menu in menus):
+        if way:
+            raise SpectralError(
+                f"{rows[0].origin} has no options for {way} to pick from. Name them with options=."
+            )
+        return menus, answers, notes
+    if all(menu.right and {text.casefold() for text in menu.texts} == {"yes", "no"} for menu in menus):
+        # BIG-bench scores a yes and a no for questions that are asked with no options.
+        return [Menu()] * len(rows), [tuple(menu.texts[at] for at in menu.right) for menu in menus], []
+    letters, how = right_letters(rows, menus, found["answer"], found["options"], way)
+    notes = [f"Its answers are given as {how}."] if any(letters) else []
+    if len(rows) >= 10 and len(set(letters)) == 1 and letters[0]:
+        notes.append(
+            f"Every answer is {letters[0][0]}, so a liking for that letter will pass for being right."
+        )
+    return (
+        menus,
+        [new if menu.texts else old for menu, new, old in zip(menus, letters, answers, strict=True)],
+        notes,
+    )
+
+
+def _asked(row: Row, found: Found, menu: Menu, *, trim: bool, replies: bool) -> Task:
+    """The task with all that the model is fed. With `replies`, a conversation's last reply is read."""
+    system = [Turn("system", text.strip()) for path in found["system"] if (text := row.text(path)).strip()]
+    earlier, reply = [], None
+    if turns := read_turns(row, found["prompt"][0]):
+        earlier, question, reply = split_turns(row, turns)
+    else:
+        question = row.text(found["prompt"][0])
+    questions = [question, *map(row.text, found["prompt"][1:])]
+    if not "".join(questions).strip():
+        raise SpectralError(
+            f"{row.origin} has no prompt in {'+'.join(found['prompt'])!r}. Fill or remove it."
+        )
+    contexts = ["\n".join(row.texts(path)) for path in found["context"]]
+    prompt = menu.after(_joined([*contexts, *questions], trim=trim))
+    response = _response(row, found["response"][0]) if found["response"] else None
+    if response and reply:
+        raise SpectralError(
+            f"{row.origin} has a response in its conversation and in {found['response'][0]!r}. Remove one."
+        )
+    if response is None and replies:
+        response = reply
+    return Task("", prompt, response=response, origin=row.origin, turns=(*system, *earlier))
+
+
+def _joined(parts: list[str], *, trim: bool) -> str:
+    filled = [part for part in parts if part.strip()]
+    trimmed = [part.strip() for part in filled]
+    text = ("\n" if any("\n" in part for part in trimmed) else " ").join(trimmed)
+    if trim:
+        return text
+    return filled[0].removesuffix(filled[0].lstrip()) + text + filled[-1].removeprefix(filled[-1].rstrip())
+
+
+def _response(row: Row, path: str) -> str | None:
+    if turns := read_turns(row, path):
+        return turns[-1].content
+    text = row.text(path)
+    # A harness that logs an empty response has judged it. Elsewhere an empty cell asks for one.
+    return text if text.strip() or path == "resps" else None
+
+
+def _described(task: Task, row: Row, found: Found, number: int, menu: Menu, answers: tuple[str, ...]) -> Task:
+    """The task with its id, category, answers and label."""
+    category, label, name = (scalar("".join(map(row.text, found[f]))) for f in ("category", "label", "id"))
+    correct = LABELS.get(label.casefold())
     if label and correct is None:
         raise SpectralError(
             f"{row.origin}: the label {label[:60]!r} is neither true nor false. "
-            "Use true/false, yes/no or 1/0, or leave labels out with label=."
+            "Use true/false, yes/no or 1/0, or leave labels out with --column label=."
         )
-    if label and not response:
+    if label and task.response is None:
         raise SpectralError(
             f"{row.origin} has a label but no response. Add the response, or clear the label."
         )
-    return Task(
-        id=_scalar(name) or str(number),
-        prompt=("\n" if any("\n" in part for part in parts) else " ").join(parts),
-        kind=category.strip(),
-        category=category.strip(),
-        answers=_answers(row, columns["answer"], decimal_commas),
-        response=response or None,
+    solution = next(iter(answers), "")
+    if answers and menu.texts:
+        solution = f"({solution}) {menu.texts[LETTERS.index(solution)]}"
+    elif answers and (cells := cell_texts(row, found["answer"])) and len(cells[0].split()) > 1:
+        solution = cells[0]
+    return replace(
+        task,
+        id=name or str(number),
+        kind=category,
+        category=category,
+        answers=answers,
         correct=correct,
-        origin=row.origin,
+        solution=solution,
     )

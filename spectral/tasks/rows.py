@@ -1,155 +1,142 @@
-"""Rows of a JSONL, JSON, CSV, TSV or Parquet file, each with its place in that file."""
+"""The one reader of users' files, for tasks and corpora: rows, each with its place in the file."""
 
 import csv
+import gzip
+import io
 import json
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
-from itertools import chain, islice
+import sys
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
 from spectral.errors import SpectralError
+from spectral.tasks.cells import Row, column_key, column_keys
+from spectral.tasks.tables import table_rows
 
+STDIN = "-"
 RECORD_LIMIT = 1 << 28
 """Characters in one line or one CSV field."""
 FILE_LIMIT = 1 << 30
-"""Bytes in a file given by its path. A stream has no such limit."""
-_HEADER_WITHIN = 50
+"""The size of a file that is held in memory: a task file, or any JSON file."""
+_NAME_ENCODING = "Name its encoding with --encoding (in pytest, --claims-encoding)."
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _BETWEEN_VALUES = re.compile(r"[ \t\r\n,]*")
 
 
-class MissingHeader(SpectralError):
-    """No wanted column was found. The caller knows which option names one."""
+class Layout(StrEnum):
+    """How a file holds its rows. In plain text, each line is a row with the one column `text`."""
+
+    TEXT = "text"
+    JSONL = "jsonl"
+    JSON = "json"
+    CSV = "csv"
+    TSV = "tsv"
+    PARQUET = "parquet"
 
 
-@dataclass(frozen=True)
-class Row:
-    values: dict[str, Any]
-    """By `column_key`."""
-    origin: str
-    """Such as `tasks.csv, line 7`."""
-    delimiter: str = ""
+_SUFFIXES = {f".{layout}": layout for layout in Layout} | {".txt": Layout.TEXT, ".ndjson": Layout.JSONL}
 
 
-def column_key(name: str) -> str:
-    """A column's name without regard to case or spacing: `Best Answer` is `best_answer`."""
-    return "_".join(name.casefold().replace("-", " ").split())
+def layout_of(file: str) -> Layout | None:
+    """What the file's suffix says, before any `.gz`."""
+    return _SUFFIXES.get(Path(file.lower().removesuffix(".gz")).suffix)
 
 
-def shown(names: Iterable[str]) -> str:
-    """Names from a file, short and escaped enough for a message."""
-    return ", ".join(repr(name[:60]) for name in islice(names, 30)) or "none"
+def name_of(file: str) -> str:
+    """The file as messages name it."""
+    return "standard input" if file == STDIN else file
 
 
-def read_rows(path: Path, wanted: Collection[str]) -> Iterator[Row]:
-    """The rows of a UTF-8 or Parquet file that are not empty. A table's header holds a `wanted` column."""
-    suffix = path.suffix.lower()
+@contextmanager
+def opened(file: str, encoding: str | None, errors: str = "strict") -> Iterator[TextIO]:
+    """The text of a file, a gzip file or standard input. What goes wrong in reading it is a message."""
+    codec = encoding or "utf-8-sig"
     try:
-        if path.stat().st_size > FILE_LIMIT:
-            raise SpectralError(f"{path} is larger than {FILE_LIMIT:,} bytes. Split it.")
-        if suffix == ".parquet":
-            yield from _parquet_rows(path)
-            return
-        with path.open(encoding="utf-8-sig", errors="surrogateescape") as stream:
-            if suffix in (".jsonl", ".ndjson"):
-                yield from jsonl_rows(stream, str(path))
-            elif suffix == ".json":
-                yield from _json_rows(stream, str(path))
-            elif suffix in (".csv", ".tsv"):
-                yield from table_rows(stream, str(path), wanted, "\t,;" if suffix == ".tsv" else ",;\t")
-            else:
-                raise SpectralError(f"{path} must end in .jsonl, .json, .csv, .tsv or .parquet.")
-    except OSError as error:
-        raise SpectralError(f"Cannot read {path}: {error.strerror or error}.") from error
-
-
-def jsonl_rows(stream: TextIO, name: str) -> Iterator[Row]:
-    for number, line in enumerate(_lines(stream, name), 1):
-        # Joining files leaves a byte-order mark at the start of each part.
-        if text := line.lstrip("\ufeff").strip():
+        if file == STDIN:
+            stream = io.TextIOWrapper(sys.stdin.buffer, codec, errors)
             try:
-                record = json.loads(text)
-            except (ValueError, RecursionError) as error:
-                problem = _not_json(name, number, error)
-                raise SpectralError(f"{problem} JSONL holds one whole object on each line.") from error
-            yield from _record(record, f"{name}, line {number}")
+                yield stream
+            finally:
+                stream.detach()
+        else:
+            opener = gzip.open if file.lower().endswith(".gz") else open
+            with opener(file, "rt", encoding=codec, errors=errors) as text:
+                yield text
+    except UnicodeError as error:
+        raise SpectralError(_undecodable(name_of(file), encoding)) from error
+    except LookupError as error:
+        raise SpectralError(f"Unknown text encoding {encoding!r}.") from error
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise SpectralError(f"Cannot read {name_of(file)}: {cause}.") from error
 
 
-def table_rows(stream: TextIO, name: str, wanted: Collection[str], delimiters: str = ",;\t") -> Iterator[Row]:
-    """The rows below the first line that names a `wanted` column under one of the `delimiters`."""
-    csv.field_size_limit(max(csv.field_size_limit(), RECORD_LIMIT))
-    lines = _lines(stream, name)
-    top, delimiter, header = _header(lines, name, wanted, delimiters)
-    names = [cell.strip() for cell in header]
-    keys = _keys(names, f"{name}, line {top}")
-    spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
-    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=spaced)
-    while True:
-        origin = f"{name}, line {top + reader.line_num + 1}"
-        try:
-            cells = next(reader, None)
-        except csv.Error as error:
-            raise SpectralError(
-                f"{origin}: {error}. Put the field in double quotes, and double each quote inside it."
-            ) from error
-        if cells is None:
-            return
-        if not any(trimmed := [cell.strip() for cell in cells]) or trimmed == names:
-            continue
-        if len(cells) < len(keys) or any(trimmed[len(keys) :]):
-            raise SpectralError(
-                f"{origin} has {len(cells)} field(s), but the header has {len(keys)}. "
-                f"Give every column a field, and put any text that holds {delimiter!r} in double quotes."
-            )
-        yield Row({key: cell for key, cell in zip(keys, cells, strict=False) if key}, origin, delimiter)
+def read_rows(
+    file: str, layout: str, wanted: Collection[str], encoding: str | None = None, *, whole: bool = False
+) -> Iterator[Row]:
+    """The rows that are not empty. A table's header holds a `wanted` column; with none, it has no header.
+
+    A file that will be held `whole` in memory is refused past `FILE_LIMIT`.
+    """
+    name = name_of(file)
+    whole = whole or layout == Layout.JSON
+    with opened(file, encoding, "surrogateescape") as stream:
+        if whole and file != STDIN and Path(file).stat().st_size > FILE_LIMIT:
+            raise SpectralError(_too_large(name))
+        lines = _lines(stream, name, encoding, whole=whole)
+        if layout == Layout.PARQUET:
+            yield from _parquet_rows(stream, name)
+        elif layout == Layout.JSONL:
+            yield from _jsonl_rows(lines, name)
+        elif layout == Layout.JSON:
+            yield from _json_rows("".join(lines), name, {column_key(column) for column in wanted})
+        elif layout == Layout.TEXT:
+            texts = ((number, line.rstrip("\n")) for number, line in enumerate(lines, 1) if line.strip())
+            yield from (Row({"text": text}, f"{name}, line {number}") for number, text in texts)
+        else:
+            csv.field_size_limit(max(csv.field_size_limit(), RECORD_LIMIT))
+            yield from table_rows(lines, name, wanted, "\t,;|" if layout == Layout.TSV else ",;\t|")
 
 
-def _lines(stream: TextIO, name: str) -> Iterator[str]:
+def _undecodable(place: str, encoding: str | None) -> str:
+    expected = (encoding or "UTF-8").removesuffix("-sig")
+    return f"{place} is not {expected} text: it is binary, or in another encoding. {_NAME_ENCODING}"
+
+
+def _too_large(name: str) -> str:
+    return f"{name} is larger than {FILE_LIMIT:,} bytes. Split it."
+
+
+def _lines(stream: TextIO, name: str, encoding: str | None, *, whole: bool) -> Iterator[str]:
+    size = 0
     for number, line in enumerate(iter(lambda: stream.readline(RECORD_LIMIT + 1), ""), 1):
+        size += len(line)
         if len(line) > RECORD_LIMIT:
             raise SpectralError(f"{name}, line {number} is longer than {RECORD_LIMIT:,} characters.")
+        if whole and size > FILE_LIMIT:
+            raise SpectralError(_too_large(name))
         if not line.isascii() and _UNDECODED.search(line):
-            raise SpectralError(f"{name}, line {number} is not UTF-8 text. Save the file as UTF-8.")
+            raise SpectralError(_undecodable(f"{name}, line {number}", encoding))
         if "\0" in line:
-            raise SpectralError(f"{name}, line {number} holds a NUL character: is it binary, or UTF-16?")
-        yield line
-
-
-def _header(
-    lines: Iterator[str], name: str, wanted: Collection[str], delimiters: str
-) -> tuple[int, str, list[str]]:
-    """The header's line number, delimiter and cells. What lies above it is a title."""
-    keys, first = {column_key(column) for column in wanted}, ""
-    for number, line in enumerate(islice(lines, _HEADER_WITHIN), 1):
-        first = first or line.strip()
-        splits = {delimiter: next(csv.reader([line], delimiter=delimiter), []) for delimiter in delimiters}
-        if fitting := [d for d, cells in splits.items() if not keys.isdisjoint(map(column_key, cells))]:
-            delimiter = max(fitting, key=lambda d: len(splits[d]))
-            cells = splits[delimiter]
-            while not cells[-1].strip():
-                cells.pop()
-            return number, delimiter, cells
-    raise MissingHeader(
-        f"{name} has no header that names any of {shown(wanted)} in its first {_HEADER_WITHIN} lines. "
-        f"It begins {first[:200]!r}."
-    )
-
-
-def _keys(names: Iterable[str], origin: str) -> list[str]:
-    keys = [column_key(name) for name in names]
-    if len(set(keys)) < len(keys) and (twice := [key for key, n in Counter(keys).items() if key and n > 1]):
-        raise SpectralError(f"{origin} has more than one column named {shown(twice)}. Rename one of them.")
-    return keys
+            raise SpectralError(
+                f"{name}, line {number} holds a NUL character: it is binary, or UTF-16. {_NAME_ENCODING}"
+            )
+        # Joining files leaves a byte-order mark at the start of each part.
+        yield line.removeprefix("\ufeff")
 
 
 def _record(record: object, origin: str) -> Iterator[Row]:
+    if isinstance(record, str):
+        record = {"text": record}
     if not isinstance(record, dict):
         raise SpectralError(f'{origin} is not an object with named fields, such as {{"name": "value"}}.')
     if any(value not in (None, "") for value in record.values()):
-        yield Row(dict(zip(_keys(record, origin), record.values(), strict=True)), origin)
+        yield Row(dict(zip(column_keys(record, origin), record.values(), strict=True)), origin)
 
 
 def _not_json(name: str, line: int, error: Exception) -> str:
@@ -157,19 +144,42 @@ def _not_json(name: str, line: int, error: Exception) -> str:
     return f"{name}, line {line} is not valid JSON: {cause}."
 
 
-def _json_rows(stream: TextIO, name: str) -> Iterator[Row]:
-    """An array of objects, an object that wraps one such array, or objects one after another."""
-    text = "".join(_lines(stream, name))
+def _jsonl_rows(lines: Iterator[str], name: str) -> Iterator[Row]:
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            try:
+                record = json.loads(line)
+            except (ValueError, RecursionError) as error:
+                problem = _not_json(name, number, error)
+                raise SpectralError(f"{problem} JSONL holds one whole object on each line.") from error
+            yield from _record(record, f"{name}, line {number}")
+
+
+def _json_rows(text: str, name: str, wanted: set[str]) -> Iterator[Row]:
+    """An array of objects, an object that wraps them, or objects one after another."""
     values = list(_json_values(text, name, 0, len(text)))
     if len(values) == 1 and isinstance(whole := values[0][1], list):
         values = list(_json_values(text, name, text.index("[") + 1, text.rindex("]")))
-    elif len(values) == 1 and isinstance(whole, dict):
-        tables = [v for v in whole.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
-        if len(tables) == 1:
-            for number, record in enumerate(tables[0], 1):
-                yield from _record(record, f"{name}, item {number}")
-            return
+    elif len(values) == 1 and isinstance(whole, dict) and (records := _wrapped(whole, wanted)):
+        for number, record in enumerate(records, 1):
+            yield from _record(record, f"{name}, item {number}")
+        return
     yield from chain.from_iterable(_record(record, f"{name}, line {line}") for line, record in values)
+
+
+def _wrapped(whole: dict[str, Any], wanted: set[str]) -> list[Any]:
+    """The records in an object: its one array of objects, or its columns as pandas writes them."""
+
+    def has_wanted(record: dict[str, Any]) -> bool:
+        return not wanted.isdisjoint(map(column_key, record))
+
+    parts = list(whole.values())
+    arrays = [part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)]
+    if len(arrays) == 1 and (has_wanted(arrays[0][0]) or not has_wanted(whole)):
+        return arrays[0]
+    if parts and all(isinstance(part, dict) and all(map(str.isdecimal, part)) for part in parts):
+        return [{column: cells.get(index) for column, cells in whole.items()} for index in parts[0]]
+    return []
 
 
 def _json_values(text: str, name: str, start: int, stop: int) -> Iterator[tuple[int, object]]:
@@ -184,14 +194,13 @@ def _json_values(text: str, name: str, start: int, stop: int) -> Iterator[tuple[
         yield line, value
 
 
-def _parquet_rows(path: Path) -> Iterator[Row]:
+def _parquet_rows(stream: TextIO, name: str) -> Iterator[Row]:
     # Imported here, since it takes longer than reading most text files.
     import pyarrow.parquet
 
     try:
-        with path.open("rb") as file:
-            batches = pyarrow.parquet.ParquetFile(file).iter_batches(batch_size=1024)
-            for number, record in enumerate(chain.from_iterable(b.to_pylist() for b in batches), 1):
-                yield from _record(record, f"{path}, row {number}")
+        batches = pyarrow.parquet.ParquetFile(stream.buffer).iter_batches(batch_size=1024)
+        for number, record in enumerate(chain.from_iterable(b.to_pylist() for b in batches), 1):
+            yield from _record(record, f"{name}, row {number}")
     except (pyarrow.ArrowException, UnicodeError) as error:
-        raise SpectralError(f"{path} is not a readable Parquet file: {error}") from error
+        raise SpectralError(f"{name} is not a readable Parquet file: {error}") from error

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal, NamedTuple
 
 from spectral.digest import digest
 
@@ -10,8 +11,17 @@ PROMPTS = {"plain": 1, "chat": 1, "raw": 2}
 """The version of each format's way from a task to tokens. A run made under another is stale."""
 
 
+class Turn(NamedTuple):
+    """One message of a conversation."""
+
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
 @dataclass(frozen=True)
 class Task:
+    """A prompt, with what is known of its answer."""
+
     id: str
     prompt: str
     kind: str = ""
@@ -26,19 +36,26 @@ class Task:
     """A label for that response, which takes the grader's place."""
     origin: str = field(default="", compare=False)
     """File and line, for messages."""
+    turns: tuple[Turn, ...] = ()
+    """What the model sees before the prompt: a system prompt, examples and earlier turns."""
+    question_offset: int = 0
+    """Where the task's own question starts, in a prompt that holds its examples."""
+    solution: str = field(default="", compare=False)
+    """The answer as the file works it out, which is shown when the task serves as an example."""
 
 
 @dataclass(frozen=True)
 class Suite:
+    """Tasks in the order of a run's rows, and the most tokens to generate for each."""
+
     name: str
     tasks: tuple[Task, ...]
     max_new_tokens: int = 200
 
     @cached_property
     def digest(self) -> str:
-        return digest(
-            [(t.id, t.prompt, t.kind, t.category, t.answers, t.response, t.correct) for t in self.tasks]
-        )
+        """Of all that decides the tasks' tokens and labels."""
+        return digest([_identity(task) for task in self.tasks])
 
     def limited(self, count: int) -> "Suite":
         """At most `count` tasks in their own order, taken from each task type in turn."""
@@ -49,3 +66,9 @@ class Suite:
             seen[task.kind] += 1
         kept = sorted(position for _, position in sorted(turns)[:count])
         return replace(self, tasks=tuple(self.tasks[position] for position in kept))
+
+
+def _identity(task: Task) -> tuple[object, ...]:
+    usual = (task.id, task.prompt, task.kind, task.category, task.answers, task.response, task.correct)
+    # Stored runs are tied to the digest, so a field adds to it only where it is used.
+    return (*usual, digest(task.turns), task.question_offset) if task.turns or task.question_offset else usual

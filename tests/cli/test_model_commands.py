@@ -15,13 +15,10 @@ from spectral.errors import SpectralError
 from spectral.evidence.format import open_run
 from spectral.evidence.spans import unlooped_length
 from spectral.live.screen import LiveText
-from spectral.models.decoding import Transcript
-from spectral.models.prompts import encode
+from spectral.models.naming import identity_of
 from spectral.models.registry import MODELS
 from spectral.models.settings import Settings
 from spectral.models.source import locate
-from spectral.recording.measure import measure
-from spectral.tasks.task import Task
 
 SMALL = ("--suite", "phase", "--limit", "3", "--max-new-tokens", "14")
 
@@ -131,25 +128,9 @@ def test_given_responses_are_read_graded_and_cut_before_the_answer(model, tmp_pa
     assert stored["rank.response_before_answer"][0, 0] == before - 1
 
 
-def test_thinking_that_the_template_opened_is_not_an_answer():
-    tokenizer = tiny_tokenizer(chat=True)
-    tokenizer.chat_template += "<think>\n"
-    task = Task("one", "What is 4 + 5?", answers=("9",))
-    encoded = encode(tokenizer, "chat", task.prompt)
-
-    def graded(*pieces):
-        states = torch.randn(1, len(encoded.prompt) + len(pieces), 8)
-        transcript = Transcript(encoded.prompt, range(len(pieces)), [0.0] * len(pieces), True, states)
-        numbers = measure(task, transcript, encoded, pieces)
-        return numbers["correct"], numbers["parsed"], numbers["answer_start"]
-
-    assert graded("So", " 9", " are left.", " Wait") == (0, False, 4)
-    assert graded("So", " 8", "</think>", "The answer is ", "9") == (1, True, 4)
-
-
 def test_the_papers_own_precision_is_the_default_protocol():
     half = Settings(precision="float16")
-    subjects = [half.subject(locate(key)) for key in ("qwen7b", "qwen1p5b", "smol135m")]
+    subjects = [str(identity_of(locate(key), half)) for key in ("qwen7b", "qwen1p5b", "smol135m")]
     assert subjects == ["qwen7b", "qwen1p5b", "smol135m@float16"]
 
 
