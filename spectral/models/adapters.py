@@ -60,7 +60,9 @@ def adapted(network: Any, source: Source) -> Any:
     match_vocabulary(network, source)
     with warnings.catch_warnings():
         # Of weights that are missing or belong nowhere peft only warns, and the base model would be measured.
-        warnings.filterwarnings("error", ".*(missing|unexpected) adapter keys", UserWarning)
+        warnings.filterwarnings(
+            "error", ".*(missing adapter keys|unexpected adapter keys.*lora_)", UserWarning
+        )
         try:
             return PeftModel.from_pretrained(network, str(source.folder), torch_device="cpu").get_base_model()
         except (UserWarning, RuntimeError, ValueError) as error:

@@ -148,6 +148,7 @@ class Model:
             device_map=self._device_map,
             max_memory=self._limits,
             use_safetensors=True,
+            use_kernels=False,  # Some releases would fetch compiled code from the hub, unasked.
             output_loading_info=True,
             **self._trust,
         )

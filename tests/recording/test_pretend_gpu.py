@@ -1,0 +1,123 @@
+"""Loading, recording and monitoring on a pretend accelerator, against the same work on the CPU.
+
+Run as a script, this file does the work on that device and writes down what it saw. The tests read that.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from recorded import PATIENCE, assert_same_run
+from tiny import save_tiny
+
+from spectral.engine.arrays import WORKSPACE_BYTES
+from spectral.evidence.format import open_run
+from spectral.evidence.store import record
+from spectral.live.monitor import Monitor
+from spectral.models.fingerprint import fingerprint
+from spectral.models.loading import Model
+from spectral.models.settings import Settings
+from spectral.models.source import locate
+from spectral.models.twin import untrained
+from spectral.recording.plan import model_plan
+from spectral.tasks.suites import SUITE_NAMES
+
+SETTINGS = Settings(device="cpu", limit=3, max_new_tokens=18)
+MATRIX_BYTES = 2**19
+"""What cuSOLVER is reported to take for each matrix of a batch, however small."""
+LAYERS, LONG = 3, 1200
+ROWS = 24
+
+
+def record_suites(model, out):
+    for name in SUITE_NAMES:
+        suite = model.settings.suite(name)
+        if name == "dynamics":
+            # More windows in one transcript than the workspace could hold at once.
+            numbers = " ".join(map(str, np.random.default_rng(0).integers(1000, size=LONG // 3)))
+            suite = replace(suite, tasks=(replace(suite.tasks[0], response=numbers), *suite.tasks[1:]))
+        record(model_plan(model, suite), out)
+
+
+def monitored(network):
+    """α of a padded batch, which also has more windows than the workspace could hold."""
+    ids = torch.randint(3, 500, (8, 200), generator=torch.Generator().manual_seed(0))
+    mask = (torch.arange(200) >= 5 * torch.arange(8)[:, None]).long()
+    with Monitor(network) as monitor:
+        network.generate(ids.to(network.device), attention_mask=mask.to(network.device), max_new_tokens=12)
+    return monitor.alpha.cpu().numpy()
+
+
+def batch_memory(folder, usage):
+    """The most that a wide 16-bit batch holds, and what planning allows for it."""
+    settings = Settings(precision="float16", limit=ROWS, max_new_tokens=4, batch_size=ROWS)
+    model, suite = Model(locate(str(folder)), settings), settings.suite("problems")
+    long = [replace(task, prompt=f"{at} {task.prompt} " + "7 " * 150) for at, task in enumerate(suite.tasks)]
+    before = usage.peak = usage.held
+    run = record(model_plan(model, replace(suite, tasks=tuple(long))), folder.parent / "wide")
+    tokens, needs = int(run["prompt_length"].max()) + 4, model.footprint
+    return usage.peak - before, needs.weights + needs.forward + (ROWS + 1) * (tokens + 64) * needs.token
+
+
+def on_the_device(folder):
+    from pretend_gpu import USAGE, pretend_gpu
+
+    with pretend_gpu() as device:
+        model = Model(locate(str(folder / "model")), SETTINGS)
+        record_suites(model, folder / "device")
+        seen = {"cudnn": sorted(USAGE.cudnn_attention), "recording": max(USAGE.solved, default=0)}
+        USAGE.solved.clear()
+        np.save(folder / "monitored.npy", monitored(model.network))
+        seen["monitor"] = max(USAGE.solved, default=0)
+        twin = untrained(model.network)
+        seen["twin"] = fingerprint(twin)
+        seen["placed"] = all(
+            weight.device == device for weight in [*model.network.parameters(), *twin.parameters()]
+        )
+        seen["held"], seen["planned"] = batch_memory(folder / "model", USAGE)
+    (folder / "seen.json").write_text(json.dumps(seen))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pretend")
+    save_tiny(folder / "model", "qwen2", layers=LAYERS, hidden=64, max_position_embeddings=4096)
+    tests = Path(__file__).parents[1]
+    paths = os.pathsep.join([str(tests), str(tests.parent), os.environ.get("PYTHONPATH", "")])
+    environment = os.environ | {"PYTHONPATH": paths, "SPECTRAL_HOME": str(folder / "home")}
+    child = subprocess.run(
+        [sys.executable, __file__, folder], env=environment, capture_output=True, text=True, timeout=PATIENCE
+    )
+    assert child.returncode == 0, child.stderr
+    return folder
+
+
+def test_the_device_gives_the_cpus_numbers_within_its_memory(folder):
+    """One test, so that the child runs once however the tests are shared between workers."""
+    seen, model = (
+        json.loads((folder / "seen.json").read_text()),
+        Model(locate(str(folder / "model")), SETTINGS),
+    )
+    assert seen["placed"]
+    record_suites(model, folder / "cpu")
+    for name in SUITE_NAMES:
+        assert_same_run(open_run(folder / "device" / name), open_run(folder / "cpu" / name), 1e-3)
+    alpha = monitored(model.network)
+    np.testing.assert_allclose(np.load(folder / "monitored.npy"), alpha, atol=1e-3)
+    assert seen["twin"] == fingerprint(untrained(model.network))
+
+    most = WORKSPACE_BYTES // MATRIX_BYTES
+    assert np.isfinite(alpha).sum() > most and open_run(folder / "cpu/dynamics")["track"][0].size > most
+    assert 0 < seen["recording"] <= most and seen["monitor"] <= most
+    assert seen["planned"] / 3 < seen["held"] <= seen["planned"]
+    assert seen["cudnn"] == [False]
+
+
+if __name__ == "__main__":
+    on_the_device(Path(sys.argv[1]))
