@@ -75,6 +75,16 @@ def cache_keyword(model: Any) -> str:
     return next((name for name in CACHE_NAMES if name in accepted), CACHE_NAMES[0])
 
 
+def context_length(config: Any) -> int:
+    """The most tokens in a sequence that is measured, by a text config."""
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") == "longrope" and (short := rope.get("original_max_position_embeddings")):
+        # Past this length LongRoPE changes every position's encoding, so one sequence would move its batch.
+        return int(short)
+    stated = (getattr(config, name, None) for name in ("max_position_embeddings", "max_seq_len"))
+    return int(next(filter(None, stated), 2**20))
+
+
 def precision_name(dtype: torch.dtype) -> str:
     """The name that the options and the manifests use, such as `float16`."""
     return str(dtype).removeprefix("torch.")

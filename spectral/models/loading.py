@@ -14,7 +14,7 @@ from transformers.utils import logging
 
 from spectral.errors import SpectralError
 from spectral.models import adapters, memory
-from spectral.models.capture import norm_kind, require_measurable
+from spectral.models.capture import context_length, norm_kind, require_measurable
 from spectral.models.device import choose_device
 from spectral.models.fingerprint import remember_fingerprint
 from spectral.models.formats import choose_format
@@ -77,12 +77,7 @@ class Model:
     @property
     def context(self) -> int:
         """The most tokens in a sequence."""
-        rope = getattr(self.config, "rope_parameters", None) or {}
-        if rope.get("rope_type") == "longrope" and (short := rope.get("original_max_position_embeddings")):
-            # Past this length LongRoPE changes every position's encoding: one sequence would move its batch.
-            return int(short)
-        stated = (getattr(self.config, name, None) for name in ("max_position_embeddings", "max_seq_len"))
-        return int(next(filter(None, stated), 2**20))
+        return context_length(self.config)
 
     def batch_rows(self, tokens: int) -> int:
         """How many sequences of this length to run together."""

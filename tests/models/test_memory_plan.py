@@ -62,7 +62,7 @@ def test_every_suite_of_qwen_7b_stays_under_22_gb_of_a_24_gb_card(on_cards, monk
         model_plan(model, model.settings.suite(name))
         assert asked, name
         for tokens in asked:
-            assert 16 <= planned(tokens) or tokens > 400, "the card is wasted"
+            assert planned(tokens) >= 16 or tokens > 400, "the card is wasted"
             assert WEIGHTS + beside_the_weights(planned(tokens), tokens) < 22e9, name
 
 
