@@ -6,9 +6,15 @@ from itertools import pairwise
 import numpy as np
 
 from spectral.analysis.estimate import line, mean
-from spectral.analysis.permutation import Permuted
-from spectral.findings.answers import correctness, gain
-from spectral.findings.answers.problems import as_in_paper, before_answer, opening, outcomes
+from spectral.findings.answers import correctness
+from spectral.findings.answers.problems import (
+    as_in_paper,
+    baselines,
+    before_answer,
+    held_out_auc,
+    outcomes,
+    over_baseline,
+)
 from spectral.harness import permuted, rules
 from spectral.harness.claim import Finding
 from spectral.harness.details import with_interval
@@ -27,12 +33,6 @@ GAPS = {
     if "correct" in row
 }
 CHANCE, BAND, OOD_BAND = 0.5, 0.05, 0.10
-OPENINGS = {
-    "the prompt alone": 0,
-    "the first 16 tokens": 16,
-    "the first 32 tokens": 32,
-    "the first 64 tokens": 64,
-}
 
 finding = Finding(
     "correctness",
@@ -170,8 +170,8 @@ def test_layers(model: Subject) -> Judgement:
 def test_lower(model: Subject) -> Judgement:
     """Right answers have a lower α than wrong ones."""
     problems = as_in_paper(model.run("problems"))
-    response = correctness.separation(problems, problems.phases["response"])
-    judgement = rules.direction(correctness.separation(problems, slice(problems.layers)), -1)
+    response = correctness.separation(problems, correctness.phase_features(problems)["response"])
+    judgement = rules.direction(correctness.separation(problems, problems.alpha), -1)
     printed = f"{GAPS[model.stem]:+.3f}" if model.stem in GAPS else ""
     return judgement.beside(printed, {"in the response phase": with_interval(response)})
 
@@ -209,38 +209,6 @@ def test_ood_size(model: Subject) -> Judgement:
 def test_gain(model: Subject) -> Judgement:
     """Before the answer, α adds AUC to a model of task type, lengths and log-probability."""
     problems = before_answer(model.run("problems"))
-    added = gain.over_baseline(problems)
-    shown = {"baseline": added.baseline, "with α": added.joint}
-    shown |= {f"{name} alone": area for name, area in gain.each_baseline(problems).items()}
-    shown["gain if the baseline sees the whole response"] = gain.over_baseline(
-        problems, 0, afterwards=True
-    ).gain.estimate
-    return permuted.above(added.gain).beside(details={name: with_interval(x) for name, x in shown.items()})
-
-
-@finding.claim("before_answer", "controlled", every_model)
-def test_before_answer(model: Subject) -> Judgement:
-    """α alone beats chance from the tokens before the answer, with its phase or layer chosen in the folds."""
-    run = model.run("problems")
-    alone = gain.alpha_alone(before_answer(run))
-    shown = {"within task type": alone.within_type}
-    shown |= {name: gain.alpha_alone(opening(run, tokens), 0).joint for name, tokens in OPENINGS.items()}
-    judgement = permuted.above(Permuted(alone.joint, alone.gain.p), CHANCE)
-    return judgement.beside(details={name: with_interval(x) for name, x in shown.items()})
-
-
-@finding.claim("lower", "controlled", every_model)
-def test_lower_adjusted(model: Subject) -> Judgement:
-    """Right answers have a lower α before the answer, at equal task type, lengths and log-probability."""
-    return rules.direction(gain.adjusted_separation(before_answer(model.run("problems"))), -1)
-
-
-@finding.claim("ood", "controlled", transferring, replicates=OOD)
-def test_ood_gain(model: Subject) -> Judgement:
-    """On problems of other kinds, α adds AUC to lengths and log-probability, and the whole beats chance."""
-    added = gain.transferred(before_answer(model.run("problems")), before_answer(model.run("ood")))
-    parts = {
-        "gain": rules.direction(added.gain.estimate, +1),
-        "with α": rules.direction(added.joint, +1, null=CHANCE),
-    }
-    return rules.all_of(parts).beside(details={"baseline": with_interval(added.baseline)})
+    alone = {"α": problems.alpha, "the baseline": np.hstack(list(baselines(problems).values()))}
+    details = {f"AUC of {name}": with_interval(held_out_auc(problems, x)) for name, x in alone.items()}
+    return permuted.above(over_baseline(problems, problems.alpha)).beside(details=details)

@@ -3,8 +3,7 @@
 import numpy as np
 from synthetic import run_of
 
-SPANS = ("whole", "response", "whole_before_answer", "response_before_answer", "prompt")
-SPANS += tuple(f"response_{tokens}" for tokens in (16, 32, 64))
+SPANS = ("whole", "response", "whole_before_answer")
 
 
 def layer_noise(rng, count, layers):

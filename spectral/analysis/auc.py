@@ -48,13 +48,21 @@ def areas(scores: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np.ndar
     return wins / pairs
 
 
-def auc(scores: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Estimate:
-    """With a score interval on Hanley and McNeil's variance, which does not collapse at an AUC of 1."""
+def auc(scores: np.ndarray, labels: np.ndarray, groups: np.ndarray, *, fitted: bool = False) -> Estimate:
+    """With its interval. `fitted` marks out-of-fold scores of models that learnt from these labels."""
     right, wrong = _counts(labels, groups)
-    pairs = right * wrong
-    if not pairs.any():
+    if not right @ wrong:
         return Estimate(math.nan, n=len(labels), unit=UNIT, reason=_ONE_CLASS)
-    value = float(areas(scores, labels, groups))
+    return auc_interval(float(areas(scores, labels, groups)), right, wrong, fitted=fitted)
+
+
+def auc_interval(value: float, right: np.ndarray, wrong: np.ndarray, *, fitted: bool) -> Estimate:
+    """A score interval on Hanley and McNeil's variance, from each group's counts, open even at 1.
+
+    In cross-validation each of two problems teaches the model that scores the other. That doubles the
+    variance where the models learn noise alone, and adds nothing where the signal decides.
+    """
+    pairs = right * wrong
     z, total = float(ndtri(1 - TAIL)), float(pairs.sum())
     others = float(pairs @ ((right + wrong) / 2 - 1)) / total
 
@@ -63,10 +71,12 @@ def auc(scores: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Estimate:
         for _ in range(40):
             a = (inside + outside) / 2
             variance = a * (1 - a) * (1 + others * ((1 - a) / (2 - a) + a / (1 + a))) / total
+            if fitted:
+                variance *= 2 - 2 * abs(a - 0.5)
             inside, outside = (a, outside) if (a - value) ** 2 <= z**2 * variance else (inside, a)
         return inside
 
-    return Estimate(value, end(0.0), end(1.0), len(labels), UNIT)
+    return Estimate(value, end(0.0), end(1.0), round((right + wrong).sum()), UNIT)
 
 
 def auc_difference(first: np.ndarray, second: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Estimate:

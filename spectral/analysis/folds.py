@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from spectral.analysis.auc import ranks
-from spectral.analysis.logistic import fit_logistic, logits, scaler
+from spectral.analysis.logistic import fit_logistic, fit_tuned, logits, scaler
 
 FOLDS = 5
 _ELEMENTS = 2**18
@@ -43,19 +43,26 @@ def orders(folds: np.ndarray, count: int, rng: np.random.Generator) -> Iterator[
         yield block
 
 
-def predicted(known: np.ndarray, labels: np.ndarray, new: np.ndarray, penalty: float = 1.0) -> np.ndarray:
+def predicted(known: np.ndarray, labels: np.ndarray, new: np.ndarray) -> np.ndarray:
     """Logits (sets, new problems) of models scaled and fitted on `known`, with `labels` (sets, problems)."""
     scale = scaler(known)
-    return logits(fit_logistic(scale(known), labels, penalty=penalty), scale(new))
+    return logits(fit_logistic(scale(known), labels), scale(new))
 
 
-def out_of_fold(
-    features: np.ndarray, labels: np.ndarray, folds: np.ndarray, penalty: float = 1.0
-) -> np.ndarray:
+def out_of_fold(features: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """Each problem's logit from the model that did not see it: (sets, problems), as `labels` is."""
     scores = np.empty(labels.shape)
     for train, held in splits(folds):
-        scores[:, held] = predicted(features[train], labels[:, train], features[held], penalty)
+        scores[:, held] = predicted(features[train], labels[:, train], features[held])
+    return scores
+
+
+def tuned_out_of_fold(features: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """As `out_of_fold` for one set of labels, with the penalty chosen on each training part."""
+    scores = np.empty(len(labels))
+    for train, held in splits(folds):
+        scale = scaler(features[train])
+        scores[held] = logits(fit_tuned(scale(features[train]), labels[train]), scale(features[held]))
     return scores
 
 

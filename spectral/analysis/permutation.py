@@ -14,6 +14,8 @@ SEED = 0
 
 @dataclass(frozen=True)
 class Permuted:
+    """An estimate, and how often labels that owe nothing to the signal do as well."""
+
     estimate: Estimate
     p: float = math.nan
     """One-sided: the share of arrangements that give as much as the true one."""

@@ -4,20 +4,21 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 from scipy.special import expit
 
-from spectral.analysis.auc import auc
-from spectral.analysis.folds import FOLDS, out_of_fold, predicted, shortage, splits, stratified
-from spectral.analysis.logistic import fit_logistic, scaler
+from spectral.analysis.auc import auc, auc_interval
+from spectral.analysis.folds import FOLDS, shortage, stratified, tuned_out_of_fold
+from spectral.analysis.logistic import fit_tuned, scaler
 from spectral.analysis.permutation import SEED
 from spectral.evidence.checkpoints import CHECKPOINTS
 from spectral.evidence.format import Run
 from spectral.findings.answers.baselines import confidence, log_lengths, type_columns
 
 FEWEST_OF_EACH = 2 * FOLDS
-_PENALTIES = (0.3, 3.0, 30.0, 300.0, 3000.0)
 _BINS = 5
 
 
 class Strict(BaseModel):
+    """A stored record: no field may be added, changed or infinite."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
@@ -46,7 +47,22 @@ class Stage(Strict):
     calibration_error: float
     """The mean gap between the chance given and the share right, over fifths of the problems."""
 
+    @property
+    def base_brier(self) -> float:
+        """The Brier score of always giving the share right."""
+        return self.accuracy * (1 - self.accuracy)
+
+    @property
+    def informative(self) -> bool:
+        """Whether its held-out scores beat the base rate's Brier score, and rank clearly above chance."""
+        if self.brier >= self.base_brier:
+            return False
+        # From the counts, since some files hold an interval that leaves out the noise of fitting.
+        right, wrong = self.problems * np.array([[self.accuracy], [1 - self.accuracy]])
+        return auc_interval(self.auc.value, right, wrong, fitted=True).low > 0.5
+
     def chance(self, features: np.ndarray) -> float:
+        """The model's output for one sequence's features (layers,), whether or not it is informative."""
         return float(expit(self.intercept + np.nansum((features - self.centre) * self.weights)))
 
 
@@ -57,14 +73,10 @@ def fit_stage(run: Run, tokens: int) -> Stage | None:
     features, labels = features[kept], run["correct"][kept] == 1
     if shortage(labels, FEWEST_OF_EACH):
         return None
-    rng = np.random.default_rng(SEED)
-    folds = stratified(labels, rng)
-    scores = np.empty(len(labels))
-    for train, held in splits(folds):
-        penalty = _penalty(features[train], labels[train], rng)
-        scores[held] = predicted(features[train], labels[None, train], features[held], penalty)[0]
+    folds = stratified(labels, np.random.default_rng(SEED))
+    scores = tuned_out_of_fold(features, labels, folds)
     scale = scaler(features)
-    weights = fit_logistic(scale(features), labels[None], penalty=_penalty(features, labels, rng))[0]
+    weights = fit_tuned(scale(features), labels)
 
     known = {
         "task type": type_columns(run["kind"][kept]),
@@ -75,7 +87,7 @@ def fit_stage(run: Run, tokens: int) -> Stage | None:
     known["together"] = np.hstack(list(known.values()))
 
     def area(scores: np.ndarray) -> Area:
-        estimate = auc(scores, labels, folds)
+        estimate = auc(scores, labels, folds, fitted=True)
         return Area(value=estimate.value, low=estimate.low, high=estimate.high)
 
     misses = (expit(scores) - labels)[np.argsort(scores, kind="stable")]
@@ -88,18 +100,7 @@ def fit_stage(run: Run, tokens: int) -> Stage | None:
         accuracy=labels.mean(),
         unanswered=(run["answer_start"][kept] >= tokens).mean(),
         auc=area(scores),
-        baselines={name: area(out_of_fold(x, labels[None], folds)[0]) for name, x in known.items()},
+        baselines={name: area(tuned_out_of_fold(x, labels, folds)) for name, x in known.items()},
         brier=np.square(misses).mean(),
         calibration_error=sum(abs(part.sum()) for part in np.array_split(misses, _BINS)) / len(labels),
-    )
-
-
-def _penalty(features: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> float:
-    """The one with the least held-out log loss, so that features of no use shrink to the base rate."""
-    folds, signs = stratified(labels, rng), np.where(labels, -1, 1)
-    return min(
-        _PENALTIES,
-        key=lambda penalty: np.logaddexp(
-            0, signs * out_of_fold(features, labels[None], folds, penalty)
-        ).sum(),
     )

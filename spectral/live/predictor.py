@@ -3,25 +3,27 @@
 import json
 import math
 import os
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
 import numpy as np
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
 from spectral.analysis.folds import shortage
 from spectral.digest import digest
-from spectral.errors import SpectralError, too_new
+from spectral.errors import SpectralError
 from spectral.evidence.checkpoints import CHECKPOINTS, checkpoint_features
-from spectral.evidence.format import Run, open_run, read_manifest, run_folders
+from spectral.evidence.format import Run, one_run
+from spectral.evidence.staleness import stale_message
 from spectral.files import write_text
 from spectral.live.calibration import FEWEST_OF_EACH, Stage, Strict, fit_stage
 from spectral.models.registry import PromptFormat
+from spectral.stored import Content, StoredFormat, require_checksum
 
 VERSION = 1
-_LARGEST_FILE = 2**22
-_REFIT = "Fit it again with `spectral predictor RUN --out FILE`."
+_FILE = StoredFormat("predictor", VERSION, "Fit it again with `spectral predictor RUN --out FILE`.")
 
 
 class Predictor(Strict):
@@ -47,9 +49,14 @@ class Predictor(Strict):
     def fit(cls, run: Run | str | os.PathLike[str]) -> Self:
         """From a graded run, its folder, or a model's folder of runs (whose `problems` run is taken)."""
         if not isinstance(run, Run):
-            run = _open(Path(run))
-        if "checkpoints" not in run:
-            raise SpectralError("A predictor is fitted on a model's run, such as `spectral measure` writes.")
+            run = one_run(Path(run), prefer="problems")
+        protocol = run.protocol
+        if not (run["correct"] >= 0).any():
+            raise SpectralError(
+                "Cannot fit a predictor: no task of the run is graded. Measure tasks with answers."
+            )
+        if stale := stale_message(run.manifest, run.path):
+            warnings.warn(f"The predictor is fitted on the run as it was stored. {stale}", stacklevel=2)
         stages = tuple(stage for tokens in CHECKPOINTS if (stage := fit_stage(run, tokens)))
         if not stages:
             labels = run["correct"][run["correct"] >= 0] == 1
@@ -58,41 +65,31 @@ class Predictor(Strict):
                 f"Cannot fit a predictor: the run has {cause}. "
                 "Measure more tasks with answers, such that the model gets some right and some wrong."
             )
-        protocol = run.manifest.protocol
         return cls(
-            model=str(protocol["model"]),
+            model=protocol.model,
             fingerprint=str(run["fingerprint"][0]),
-            precision=protocol["precision"],
-            format=protocol["format"],
-            window=protocol["window"],
+            precision=protocol.precision,
+            format=protocol.format,
+            window=protocol.window,
             layers=run["checkpoints"].shape[-1],
             stages=stages,
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes it as JSON."""
         content = self.model_dump(mode="json")
         stored = {"version": VERSION, "predictor": content, "checksum": digest(content)}
         write_text(Path(path), json.dumps(stored, indent=1) + "\n")
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        try:
-            with Path(path).open("rb") as file:
-                stored = json.loads(file.read(_LARGEST_FILE))
-            version = int(stored["version"])
-            if version <= VERSION and stored["checksum"] == digest(stored["predictor"]):
-                return cls.model_validate(stored["predictor"])
-        except OSError as error:
-            raise SpectralError(f"Cannot read the predictor {path}: {error.strerror}.") from None
-        except ValidationError:
-            raise SpectralError(
-                f"The predictor {path} is damaged: a field is missing or bad. {_REFIT}"
-            ) from None
-        except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
-            raise SpectralError(f"{path} is truncated or is not a predictor. {_REFIT}") from None
-        if version > VERSION:
-            raise SpectralError(too_new(f"The predictor {path}", version, VERSION))
-        raise SpectralError(f"The predictor {path} is damaged: it was altered after it was written. {_REFIT}")
+        """The predictor that `save` wrote, in this release or an earlier one."""
+
+        def parse(stored: Content) -> Self:
+            require_checksum(stored["predictor"], stored["checksum"])
+            return cls.model_validate(stored["predictor"])
+
+        return _FILE.read(Path(path), parse)
 
     def check(self, fingerprint: str, precision: str, window: int, layers: int | Sequence[int]) -> None:
         """Raises unless these are what it was fitted on. `layers` are those watched, or how many."""
@@ -112,22 +109,35 @@ class Predictor(Strict):
             f"The predictor was fitted on {self.model} {fault}. Match that, or fit one on a run of your own."
         )
 
+    @property
+    def informative(self) -> bool:
+        """Whether it beats the base rate at any checkpoint."""
+        return any(stage.informative for stage in self.stages)
+
     def chance(self, track: np.ndarray, prompt_length: int) -> float:
-        """At the last checkpoint that one unpadded (layers, positions) track has reached; NaN before any."""
+        """At the last checkpoint that one unpadded (layers, positions) track has reached.
+
+        It is NaN before any, and at one that does no better than the base rate. `declines` says which.
+        """
+        stage, features = self._reached(track, prompt_length)
+        return stage.chance(features) if stage and stage.informative else math.nan
+
+    def declines(self, track: np.ndarray, prompt_length: int) -> str:
+        """Why `chance` is NaN for this track, as a clause; empty where it is a number."""
+        stage, _ = self._reached(track, prompt_length)
+        if stage is None:
+            return "no checkpoint has been reached"
+        if stage.informative:
+            return ""
+        place = f"after {stage.tokens} tokens" if stage.tokens else "from the prompt"
+        return f"{place} the predictor does no better than the base rate, {stage.accuracy:.0%} right"
+
+    def _reached(self, track: np.ndarray, prompt_length: int) -> tuple[Stage | None, np.ndarray]:
         track = np.asarray(track, dtype=float)
         if track.ndim != 2 or len(track) != self.layers:
             raise SpectralError(f"The predictor needs a ({self.layers}, positions) track, not {track.shape}.")
         features = dict(zip(CHECKPOINTS, checkpoint_features(track, prompt_length), strict=True))
-        reached = [stage for stage in self.stages if np.isfinite(features[stage.tokens]).any()]
-        return reached[-1].chance(features[reached[-1].tokens]) if reached else math.nan
-
-
-def _open(folder: Path) -> Run:
-    folders = run_folders(folder)
-    chosen = [path for path in folders if len(folders) == 1 or read_manifest(path).suite == "problems"]
-    if len(chosen) != 1:
-        raise SpectralError(
-            f"{folder} holds {len(folders)} runs, {len(chosen)} of them of the `problems` suite. "
-            f"Name one, such as {(chosen or folders)[0]}."
-        )
-    return open_run(chosen[0])
+        for stage in reversed(self.stages):
+            if np.isfinite(features[stage.tokens]).any():
+                return stage, features[stage.tokens]
+        return None, np.empty(0)

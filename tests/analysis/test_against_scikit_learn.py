@@ -15,10 +15,8 @@ from spectral.findings.answers.correctness import by_phase
 from spectral.findings.answers.problems import as_in_paper
 
 
-def reference(penalty=1.0):
-    return make_pipeline(
-        StandardScaler(), LogisticRegression(C=1 / penalty, tol=1e-10, solver="newton-cholesky")
-    )
+def reference():
+    return make_pipeline(StandardScaler(), LogisticRegression(tol=1e-10, solver="newton-cholesky"))
 
 
 def sample(strength, count=200, seed=0):
@@ -32,17 +30,26 @@ def shuffled(labels, folds, count):
     return labels[np.concatenate(list(orders(folds, count, np.random.default_rng(0))))]
 
 
-@pytest.mark.parametrize(("strength", "penalty"), [(0, 1), (1, 1), (1000, 1), (1000, 0.3), (1, 300)])
-def test_logits_are_scikit_learns_for_true_and_permuted_labels(strength, penalty):
+@pytest.mark.parametrize("strength", [0, 1, 1000])
+def test_logits_are_scikit_learns_for_true_and_permuted_labels(strength):
     features, labels, folds = sample(strength)
     sets = shuffled(labels, folds, 20)
-    together = out_of_fold(features, sets, folds, penalty)
+    together = out_of_fold(features, sets, folds)
     for at in (0, 20):
         expected = cross_val_predict(
-            reference(penalty), features, sets[at], cv=PredefinedSplit(folds), method="decision_function"
+            reference(), features, sets[at], cv=PredefinedSplit(folds), method="decision_function"
         )
         np.testing.assert_allclose(together[at], expected, atol=1e-4)
-        np.testing.assert_allclose(out_of_fold(features, sets[[at]], folds, penalty)[0], expected, atol=1e-4)
+        np.testing.assert_allclose(out_of_fold(features, sets[[at]], folds)[0], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("penalty", [0.3, 300])
+def test_a_penalty_is_the_inverse_of_scikit_learns_c(penalty):
+    features, labels, _ = sample(1)
+    features = StandardScaler().fit_transform(features)
+    fitted = LogisticRegression(C=1 / penalty, tol=1e-10, solver="newton-cholesky").fit(features, labels)
+    weights = fit_logistic(features, labels[None], penalty=penalty)[0]
+    np.testing.assert_allclose(weights, [*fitted.intercept_, *fitted.coef_[0]], atol=1e-4)
 
 
 @pytest.mark.parametrize("scale", [1, 8])
@@ -105,6 +112,19 @@ def test_intervals_cover_a_known_auc_and_a_known_difference():
         level, gap = auc(first[0], labels, folds), auc_difference(first, second, labels, folds)
         covered.append([level.low <= strong <= level.high, gap.low <= strong - weak <= gap.high])
     assert np.mean(covered, 0) == pytest.approx([0.95, 0.95], abs=0.03)
+
+
+def test_the_interval_of_a_fitted_model_covers_chance():
+    rng, labels = np.random.default_rng(0), np.arange(200) < 50
+    features, folds = rng.normal(size=(200, 4)), stratified(labels, rng)
+    sets = shuffled(labels, folds, 399)
+    pairs = list(zip(out_of_fold(features, sets, folds), sets, strict=True))
+
+    def coverage(fitted):
+        found = [auc(scores, drawn, folds, fitted=fitted) for scores, drawn in pairs]
+        return np.mean([area.low <= 0.5 <= area.high for area in found])
+
+    assert coverage(False) < 0.92 < coverage(True) < 0.99
 
 
 def test_a_perfect_auc_still_has_an_interval():

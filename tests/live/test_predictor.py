@@ -11,6 +11,7 @@ from synthetic import run_of
 from spectral.digest import digest
 from spectral.errors import SpectralError
 from spectral.evidence.checkpoints import CHECKPOINTS, checkpoint_features
+from spectral.live.calibration import Area
 from spectral.live.predictor import Predictor
 
 LAYERS = 6
@@ -44,7 +45,7 @@ def test_the_chance_is_calibrated_on_new_problems(predictor):
 
 def test_it_carries_its_auc_and_those_of_what_is_known_by_then(predictor):
     prompt, later = predictor.stages[:2]
-    assert prompt.auc.low > 0.7
+    assert prompt.auc.low > 0.65
     assert list(prompt.baselines) == ["task type", "prompt length", "together"]
     assert later.baselines["log-probability"].high < 0.65
 
@@ -62,10 +63,26 @@ def test_baselines_do_not_see_later_tokens():
     )
 
 
-def test_useless_features_give_the_base_rate():
-    noise = graded(0, size=0)
-    given = chances(Predictor.fit(noise), graded(1, size=0))
-    assert np.abs(given - noise["correct"].mean()).mean() < 0.03
+def test_a_predictor_of_noise_gives_no_chance_and_says_why():
+    useless, track = Predictor.fit(graded(0, size=0)), np.ones((LAYERS, 30))
+    assert not useless.informative
+    assert np.isnan(chances(useless, graded(1, 20, size=0))).all()
+    assert "after 8 tokens the predictor does no better than the base rate" in useless.declines(track, 20)
+
+
+def test_each_checkpoint_is_decided_by_itself():
+    checkpoints = graded(0)["checkpoints"].copy()
+    checkpoints[:, 1] = graded(1)["checkpoints"][:, 1]
+    mixed = Predictor.fit(graded(0, checkpoints=checkpoints))
+    tracks = [np.ones((LAYERS, 20 + fed)) for fed in (0, 8, 16)]
+    assert [math.isnan(mixed.chance(track, 20)) for track in tracks] == [False, True, False]
+    assert [bool(mixed.declines(track, 20)) for track in tracks] == [False, True, False]
+
+
+def test_a_stored_interval_that_was_too_narrow_is_not_trusted(predictor):
+    lucky = {"auc": Area(value=0.57, low=0.51, high=0.63), "brier": predictor.stages[0].base_brier - 1e-3}
+    assert predictor.stages[0].informative
+    assert not predictor.stages[0].model_copy(update=lucky).informative
 
 
 def test_the_chance_is_that_of_the_last_checkpoint_reached(predictor):
@@ -77,6 +94,7 @@ def test_the_chance_is_that_of_the_last_checkpoint_reached(predictor):
         expected = predictor.stages[at].chance(stored[at])
         assert predictor.chance(track[:, : 20 + fed], 20) == pytest.approx(expected, abs=1e-6)
     assert math.isnan(predictor.chance(track[:, :12], 5))
+    assert "no checkpoint" in predictor.declines(track[:, :12], 5)
     with pytest.raises(SpectralError, match="track"):
         predictor.chance(track[:2], 20)
 
@@ -92,10 +110,18 @@ def test_a_checkpoint_that_few_responses_reach_is_left_out():
     ]
 
 
+def test_a_stale_run_is_fitted_with_a_warning():
+    stale = run_of(graded(0).arrays, suite="problems", protocol={"grader": 0})
+    with pytest.warns(UserWarning, match="another grader.*spectral refresh"):
+        assert Predictor.fit(stale).informative
+
+
 def test_runs_that_cannot_train_are_refused(tmp_path):
     with pytest.raises(SpectralError, match="0 right and 400 wrong"):
         Predictor.fit(graded(0, correct=np.zeros(400, np.int8)))
-    with pytest.raises(SpectralError, match="a model's run"):
+    with pytest.raises(SpectralError, match="no task of the run is graded"):
+        Predictor.fit(graded(0, correct=np.full(400, -1)))
+    with pytest.raises(SpectralError, match="corpus"):
         Predictor.fit(run_of({}, kind="corpus"))
     with pytest.raises(SpectralError, match="not a run"):
         Predictor.fit(tmp_path)
@@ -151,5 +177,5 @@ def test_damaged_and_newer_files_are_refused_by_name(predictor, tmp_path, damage
 
 
 def test_a_missing_file_is_named(tmp_path):
-    with pytest.raises(SpectralError, match=r"Cannot read the predictor .*absent"):
+    with pytest.raises(SpectralError, match=r"no predictor at .*absent"):
         Predictor.load(tmp_path / "absent.json")

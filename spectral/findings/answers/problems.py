@@ -1,32 +1,33 @@
-"""A graded run as a table: labels, α by layer phase, and the baselines."""
+"""A graded run as a table: the problems that count, their labels and folds, and the baseline."""
 
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
-from spectral.analysis.auc import UNIT
+from spectral.analysis.auc import UNIT, auc
 from spectral.analysis.estimate import Estimate
-from spectral.analysis.folds import shortage, stratified
-from spectral.analysis.permutation import SEED
+from spectral.analysis.folds import shortage, stratified, tuned_out_of_fold
+from spectral.analysis.gain import gain
+from spectral.analysis.permutation import SEED, Permuted
 from spectral.evidence.format import Run
-from spectral.findings.answers.baselines import confidence, log_lengths, type_columns
+from spectral.findings.answers.baselines import length_curves, log_lengths, token_summary, type_columns
 
-PHASES = ("early", "mid", "late", "response")
+BEFORE_ANSWER = "whole_before_answer"
+"""The span that every signal sees: the prompt, and the response up to its answer."""
 
 
 @dataclass(frozen=True, eq=False)
 class Problems:
+    """Some of a run's graded tasks. `problems[name]` is that array's rows for them."""
+
     run: Run
     rows: np.ndarray
     """Of the run."""
     labels: np.ndarray
     folds: np.ndarray
     alpha: np.ndarray
-    """(problems, columns): every layer on one span, then the last quarter of them on the response's span."""
-    phases: dict[str, np.ndarray]
-    """The columns of each."""
-    layers: int
+    """(problems, layers)."""
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.run[name][self.rows]
@@ -38,41 +39,25 @@ class Problems:
         return Estimate(np.nan, n=len(self.labels), unit=UNIT, reason=reason) if reason else None
 
 
-def _table(run: Run, kept: np.ndarray, span: str, response_span: str) -> Problems:
+def _table(run: Run, kept: np.ndarray, span: str) -> Problems:
     rows = np.flatnonzero(kept)
     labels = run["correct"][rows] == 1
-    alpha = run[f"alpha.{span}"][rows].astype(float)
-    layers = alpha.shape[1]
-    quarters = [part for part in np.array_split(np.arange(layers), 4) if len(part)]
-    phases = dict(zip(PHASES[:3], quarters, strict=False))
-    phases["response"] = layers + np.arange(len(quarters[-1]))
-    alpha = np.hstack([alpha, run[f"alpha.{response_span}"][rows][:, quarters[-1]]])
-    return Problems(run, rows, labels, stratified(labels, np.random.default_rng(SEED)), alpha, phases, layers)
+    folds = stratified(labels, np.random.default_rng(SEED))
+    return Problems(run, rows, labels, folds, run[f"alpha.{span}"][rows].astype(float))
 
 
 @cache
 def as_in_paper(run: Run) -> Problems:
     """Whole transcripts (G §4.7). A response with no answer counts as not right."""
-    return _table(run, run["correct"] >= 0, "whole", "response")
-
-
-def _answered(run: Run) -> np.ndarray:
-    # A right response with no answer found has a label of the user's, which the grader has no say in.
-    labelled = (run["correct"][~run["parsed"]] == 1).any()
-    return (run["correct"] >= 0) & (run["parsed"] | labelled)
+    return _table(run, run["correct"] >= 0, "whole")
 
 
 @cache
 def before_answer(run: Run) -> Problems:
     """Only the tokens before the answer, and only responses that gave one."""
-    return _table(run, _answered(run), "whole_before_answer", "response_before_answer")
-
-
-@cache
-def opening(run: Run, tokens: int) -> Problems:
-    """The prompt alone, or the first `tokens` of the responses that have not answered by then."""
-    span = f"response_{tokens}" if tokens else "prompt"
-    return _table(run, _answered(run) & (run["answer_start"] >= tokens), span, span)
+    # A right response with no answer found has a label of the user's, which the grader has no say in.
+    labelled = (run["correct"][~run["parsed"]] == 1).any()
+    return _table(run, (run["correct"] >= 0) & (run["parsed"] | labelled), BEFORE_ANSWER)
 
 
 def outcomes(run: Run) -> dict[str, float]:
@@ -86,26 +71,42 @@ def outcomes(run: Run) -> dict[str, float]:
     }
 
 
+def by_token(problems: Problems, name: str) -> np.ndarray:
+    """A summary of `logprobs` or `entropies`, over the predictions made from the tokens before the answer.
+
+    The last of those is the prediction of the answer's first token, so an answer given at once has one.
+    """
+    return token_summary(problems[name], problems["answer_start"] + 1)
+
+
 def baselines(problems: Problems) -> dict[str, np.ndarray]:
-    """Each (problems, columns). `lengths` holds all that decides where α's spans end, or if they exist."""
+    """Each (problems, columns). `length` holds all that decides where the span ends, or if it has an α."""
     prompt, before = problems["prompt_length"], problems["answer_start"]
-    flags = [before == 0, np.isnan(problems.alpha).any(1), problems["parsed"], problems["cut_off"]]
+    flags = [before == 0, np.isnan(problems.alpha).any(1), problems["parsed"]]
     return {
-        "task type": type_columns(problems["kind"]),
-        "lengths": np.column_stack([log_lengths(prompt, before, prompt + before), *flags]),
-        "log-probability": confidence(problems["logprobs"], before),
+        "type": type_columns(problems["kind"]),
+        "length": np.column_stack([log_lengths(prompt, before, prompt + before), *flags]),
+        "logprob": by_token(problems, "logprobs"),
     }
 
 
-def hindsight(problems: Problems) -> np.ndarray:
-    """The length and confidence of the whole response, its answer included."""
-    length = problems["response_length"]
-    return np.hstack([log_lengths(length), confidence(problems["logprobs"], length)])
+def curves(problems: Problems) -> np.ndarray:
+    """What else length does, and earns a signal nothing: bends, slopes by task type, and the token limit."""
+    bends = length_curves(problems["prompt_length"], problems["answer_start"], problems["kind"])
+    return np.column_stack([bends, problems["cut_off"]])
 
 
-def interactions(problems: Problems) -> np.ndarray:
-    """Curves in the two lengths, and their slopes within each task type: what an additive baseline lacks."""
-    lengths = log_lengths(problems["prompt_length"], problems["answer_start"])
-    lengths -= lengths.mean(0)
-    factors = np.hstack([type_columns(problems["kind"]), lengths])
-    return (factors[:, :, None] * lengths[:, None, :]).reshape(len(lengths), -1)
+def over_baseline(problems: Problems, signal: np.ndarray, *, learnt: bool = False) -> Permuted:
+    """The AUC that `signal` (problems, columns) adds to task type, length and log-probability."""
+    if problems.obstacle:
+        return Permuted(problems.obstacle)
+    known = np.hstack(list(baselines(problems).values()))
+    return gain(signal, known, curves(problems), problems.labels, learnt=learnt)
+
+
+def held_out_auc(problems: Problems, features: np.ndarray) -> Estimate:
+    """The cross-validated AUC of a logistic model on `features` (problems, columns)."""
+    if problems.obstacle:
+        return problems.obstacle
+    scores = tuned_out_of_fold(features, problems.labels, problems.folds)
+    return auc(scores, problems.labels, problems.folds, fitted=True)

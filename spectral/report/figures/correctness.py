@@ -1,16 +1,14 @@
-"""The counterparts of G's Figures 7 to 9, and α beside its baselines."""
+"""The counterparts of G's Figures 7 to 9, and what α adds to its baseline."""
 
 from collections.abc import Iterator, Mapping
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from spectral.analysis.estimate import Estimate
 from spectral.evidence.format import Run
-from spectral.findings.answers import gain
-from spectral.findings.answers.correctness import by_layer, by_phase
-from spectral.findings.answers.problems import PHASES, as_in_paper, before_answer
+from spectral.findings.answers.correctness import PHASES, by_layer, by_phase
+from spectral.findings.answers.problems import as_in_paper, before_answer, over_baseline
 from spectral.harness.rules import SMALLEST_EFFECT
 from spectral.harness.subjects import Catalog, with_evidence
 from spectral.printed import paper
@@ -21,6 +19,7 @@ Runs = Mapping[str, Run]
 
 
 def draw(catalog: Catalog) -> Iterator[Drawn]:
+    """The figures, for the models with enough right and wrong answers."""
     found = with_evidence(catalog.models, "problems")
     runs = {model.key: run for model, run in found.items() if not as_in_paper(run).obstacle}
     if runs:
@@ -64,30 +63,17 @@ def _phases(runs: Runs) -> Drawn:
 
 
 def _controls(runs: Runs) -> Drawn:
-    figure, (alone, together, added) = tall_canvas(len(runs), 3)
-    own = {key: gain.alpha_alone(before_answer(run)) for key, run in runs.items()}
-    over = {key: gain.over_baseline(before_answer(run)) for key, run in runs.items()}
-
-    def series(results: Mapping[str, gain.Gain], field: str) -> dict[str, Estimate]:
-        return {key: attrgetter(field)(result) for key, result in results.items()}
-
-    forest(
-        alone, {"all pairs": series(own, "joint"), "within task type": series(own, "within_type")}, {}, 0.5
-    )
-    forest(together, {"without α": series(over, "baseline"), "with α": series(over, "joint")}, {}, 0.5)
-    forest(added, {"gain": series(over, "gain.estimate")}, {})
-    added.axvline(SMALLEST_EFFECT, color="black", linewidth=0.6, linestyle="--", label="smallest of interest")
-    for panel, label in (
-        (alone, "AUC of α alone"),
-        (together, "AUC of the baseline"),
-        (added, "AUC that α adds"),
-    ):
-        panel.set_xlabel(label)
-        panel.legend(ncols=2, frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1))
+    tables = {key: before_answer(run) for key, run in runs.items()}
+    gains = {key: over_baseline(problems, problems.alpha).estimate for key, problems in tables.items()}
+    figure, (panel,) = tall_canvas(len(runs), 1)
+    forest(panel, {"gain": gains}, {})
+    panel.axvline(SMALLEST_EFFECT, color="black", linewidth=0.6, linestyle="--", label="smallest of interest")
+    panel.set_xlabel("AUC that α adds")
+    legend_above(figure, [panel])
     return Drawn(
         "correctness-controls",
-        "Out-of-fold AUC from the tokens before the answer, with 95% intervals. The baseline holds task "
-        "type, lengths and mean log-probability. α's phase or layer is chosen inside the folds.",
+        "The AUC that α of the tokens before the answer adds to task type, length and log-probability, "
+        "with 95% intervals.",
         figure,
     )
 

@@ -1,0 +1,121 @@
+"""What predicts a right answer in a run: every signal on the same problems, tokens and folds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spectral.analysis.auc import auc
+from spectral.analysis.estimate import Estimate
+from spectral.analysis.folds import tuned_out_of_fold
+from spectral.analysis.gain import gain
+from spectral.analysis.permutation import Permuted
+from spectral.analysis.selective import accuracy_kept
+from spectral.errors import SpectralError
+from spectral.evidence.format import Run
+from spectral.findings.answers import probe
+from spectral.findings.answers.problems import (
+    BEFORE_ANSWER,
+    Problems,
+    baselines,
+    before_answer,
+    by_token,
+    curves,
+    over_baseline,
+)
+
+NAMES = {
+    "alpha": "α",
+    "effective_rank": "effective rank",
+    "length": "length",
+    "logprob": "log-probability",
+    "token_entropy": "token entropy",
+    "probe": "linear probe",
+    "hidden_score": "hidden score",
+    "chain_of_embedding": "Chain-of-Embedding",
+}
+"""Each signal's key, and what a reader is shown."""
+SHARES = (0.75, 0.5, 0.25)
+"""Of the answers, that are kept."""
+_ARRAYS = {
+    "alpha": f"alpha.{BEFORE_ANSWER}",
+    "effective_rank": f"effective_rank.{BEFORE_ANSWER}",
+    "token_entropy": "entropies",
+    "hidden_score": f"hidden_score.{BEFORE_ANSWER}",
+    "chain_of_embedding": "chain_of_embedding",
+}
+
+
+@dataclass(frozen=True)
+class Signal:
+    """How well one signal predicts a right answer."""
+
+    key: str
+    auc: Estimate
+    gain: Permuted
+    """Over task type, length and log-probability; for one of those, over the other two."""
+    kept: dict[float, Estimate]
+    """The accuracy of each share of the answers that it is surest of."""
+
+
+@dataclass(frozen=True)
+class Signals:
+    """All the signals of one run."""
+
+    problems: Problems
+    rows: list[Signal]
+    baseline: Estimate
+    """The AUC of task type, length and log-probability together."""
+    missing: list[str]
+    """The signals whose arrays the run lacks."""
+
+
+def compare_signals(run: Run) -> Signals:
+    """Raises unless the run has enough right and wrong answers."""
+    problems = _graded(run)
+    labels, folds, known = problems.labels, problems.folds, baselines(problems)
+
+    def row(key: str, scores: np.ndarray, added: Permuted) -> Signal:
+        kept = {share: accuracy_kept(scores, labels, folds, share) for share in SHARES}
+        return Signal(key, auc(scores, labels, folds, fitted=True), added, kept)
+
+    rows = {}
+    for key in ("length", "logprob"):
+        others = np.hstack([columns for name, columns in known.items() if name != key])
+        bends = others[:, :0] if key == "length" else curves(problems)
+        rows[key] = row(
+            key, tuned_out_of_fold(known[key], labels, folds), gain(known[key], others, bends, labels)
+        )
+    for key, name in _ARRAYS.items():
+        if name in run:
+            features = by_token(problems, name) if key == "token_entropy" else problems[name].astype(float)
+            rows[key] = row(
+                key, tuned_out_of_fold(features, labels, folds), over_baseline(problems, features)
+            )
+    if (scores := probe.held_out(problems)) is not None:
+        rows["probe"] = row("probe", scores[:, 0], over_baseline(problems, scores[:, 1:], learnt=True))
+    together = tuned_out_of_fold(np.hstack(list(known.values())), labels, folds)
+    return Signals(
+        problems,
+        [rows[key] for key in NAMES if key in rows],
+        auc(together, labels, folds, fitted=True),
+        [key for key in NAMES if key not in rows],
+    )
+
+
+def _graded(run: Run) -> Problems:
+    if run.manifest.kind != "model":
+        raise SpectralError("Signals are read from a model's run, such as `spectral measure` writes.")
+    graded = int((run["correct"] >= 0).sum())
+    if not graded:
+        raise SpectralError(
+            "No task of this run is graded. Measure a task file with answers, or with responses and labels."
+        )
+    problems = before_answer(run)
+    if problems.obstacle:
+        silent = graded - len(problems.rows)
+        raise SpectralError(
+            f"Cannot compare signals: {problems.obstacle.reason}. "
+            + (f"No answer was found in {silent} more responses. " if silent else "")
+            + "Measure more tasks, such that the model gets some right and some wrong."
+        )
+    return problems

@@ -1,0 +1,149 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from planted_problems import problems_run
+from recorded import status_of
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from synthetic import run_of
+from tiny import save_tiny
+
+from spectral.errors import SpectralError
+from spectral.findings.answers import probe
+from spectral.findings.answers.problems import before_answer
+from spectral.findings.answers.signals import NAMES, compare_signals
+from spectral.report.signals import as_json, as_text
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+def changed(run, without=(), **arrays):
+    return replace(run, arrays={k: v for k, v in {**run.arrays, **arrays}.items() if k not in without})
+
+
+def full_run(count=200, **settings):
+    """The labels follow confidence, α restates that, and only the probe's states know more."""
+    rng = np.random.default_rng(0)
+    truth = {"logit": lambda f: f["confidence"], "signal": lambda f: 3 * f["confidence"]}
+    run = problems_run(rng, count, layers=4, **truth | settings)
+    states = rng.normal(size=(count, 2, 16)) + 0.5 * run["correct"][:, None, None]
+    noise = {
+        f"{name}.whole_before_answer": rng.normal(size=(count, 4))
+        for name in ("effective_rank", "hidden_score")
+    }
+    return changed(
+        run,
+        entropies=rng.random((count, 200)),
+        chain_of_embedding=rng.normal(size=(count, 2)),
+        probe_states=states.astype(np.float16),
+        **noise,
+    )
+
+
+def summary(run):
+    return json.loads(json.dumps(as_json(compare_signals(run)), allow_nan=False))
+
+
+@pytest.fixture(scope="module")
+def planted():
+    return summary(full_run())
+
+
+def test_each_signal_is_credited_with_what_it_alone_knows(planted):
+    rows = {row["signal"]: row for row in planted["rows"]}
+    assert list(rows) == list(NAMES)
+    assert {key for key, row in rows.items() if row["interval"][0] > 0.5} == {"alpha", "logprob", "probe"}
+    assert {key for key, row in rows.items() if row["gain_interval"][0] > 0} == {"logprob", "probe"}
+    kept = [part["accuracy"] for part in rows["probe"]["kept"]]
+    assert planted["accuracy"] < kept[0] < kept[1] < kept[2]
+    assert "the linear probe" in planted["answer"]
+    assert "α adds less than 0.05" in planted["answer"]
+
+
+def test_a_run_with_scores_in_place_of_states_gives_the_same_table(planted):
+    run = full_run()
+    assert summary(changed(run, [probe.STATES], probe_scores=probe.probe_scores(run))) == planted
+
+
+def test_scores_fitted_on_other_labels_are_not_used():
+    run = full_run()
+    relabelled = changed(
+        run, [probe.STATES], probe_scores=probe.probe_scores(run), correct=run["correct"][::-1]
+    )
+    assert probe.held_out(before_answer(relabelled)) is None
+
+
+def test_the_probe_is_scikit_learns_and_never_sees_the_labels_of_its_own_fold():
+    problems = before_answer(full_run())
+    scores, held = probe.held_out(problems), problems.folds == 0
+    model = make_pipeline(StandardScaler(), LogisticRegression(C=10 / 32))
+    states = problems[probe.STATES].reshape(200, -1).astype(float)
+    expected = cross_val_predict(
+        model, states, problems.labels, cv=PredefinedSplit(problems.folds), method="decision_function"
+    )
+    np.testing.assert_allclose(scores[:, 0], expected, atol=0.1)
+    flipped = probe.held_out(replace(problems, labels=problems.labels ^ held))
+    np.testing.assert_array_equal(flipped[held], scores[held])
+
+
+def test_tokens_after_the_answers_first_tell_no_signal_anything(planted):
+    run = full_run()
+    later = np.arange(200) > run["answer_start"][:, None]
+    telling = {
+        name: np.where(later, run["correct"][:, None], run[name]) for name in ("logprobs", "entropies")
+    }
+    assert summary(changed(run, **telling)) == planted
+
+
+def test_an_older_run_of_one_type_that_answers_at_once_says_all_that():
+    run = problems_run(np.random.default_rng(0), 60, 2, types=1, answer_start=np.zeros(60, int))
+    found = compare_signals(run)
+    text = " ".join(as_text(found).split())
+    assert [row.key for row in found.rows] == ["alpha", "length", "logprob"]
+    assert "the prompt alone" in text
+    assert "task type" not in text
+    assert "linear probe, hidden score and Chain-of-Embedding. For those, run: spectral refresh" in text
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"correct": np.full(40, -1)}, "No task of this run is graded"),
+        ({"correct": (np.arange(40) < 3).astype(int)}, "3 right and 37 wrong"),
+        ({"correct": np.zeros(40, int), "parsed": np.arange(40) < 10}, "No answer was found in 30 more"),
+    ],
+)
+def test_a_run_that_cannot_say_is_refused_with_the_cause(arrays, message):
+    with pytest.raises(SpectralError, match=message):
+        compare_signals(problems_run(np.random.default_rng(0), 40, 2, **arrays))
+    with pytest.raises(SpectralError, match="a model's run"):
+        compare_signals(run_of({}, kind="corpus"))
+
+
+def test_ten_problems_give_aucs_and_no_gain():
+    found = summary(full_run(10, correct=np.resize([0, 1], 10)))
+    assert found["rows"][0]["gain_interval"] is None
+    assert "too few" in found["answer"]
+
+
+def test_the_command_gives_every_signal_of_a_measured_run(tmp_path, capsys):
+    """Responses that repeat themselves are labelled wrong, which α can see even in a random model."""
+    rng, rows = np.random.default_rng(0), []
+    for at in range(40):
+        response = " ".join(map(str, np.resize(rng.integers(100, 999, 6 if at % 2 else 1), 6)))
+        rows.append({"prompt": f"What follows {at}?", "response": response, "correct": bool(at % 2)})
+    tasks, runs = tmp_path / "tasks.jsonl", tmp_path / "runs"
+    tasks.write_text("\n".join(map(json.dumps, rows)))
+    assert not status_of(
+        "measure", save_tiny(tmp_path / "model"), "--tasks", tasks, "--out", runs, "--device=cpu"
+    )
+    capsys.readouterr()
+    assert not status_of("signals", runs, "--json")
+    found = json.loads(capsys.readouterr().out)
+    assert [row["signal"] for row in found["rows"]] == list(NAMES)
+    assert found["rows"][0]["auc"] > 0.8
+    assert "the whole response" in found["tokens"]
