@@ -8,7 +8,7 @@ import math
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from threading import Lock
 from types import ModuleType
 from typing import Any, TypeVar
@@ -114,6 +114,16 @@ def sliding(array: Array, size: int, step: int, axis: int) -> Array:
 def descending(values: Array) -> Array:
     """Sorted along the last axis."""
     return values.sort(descending=True).values if is_tensor(values) else np.sort(values)[..., ::-1]
+
+
+def solver(matrix: Array) -> Callable[[Array], Array]:
+    """A function that multiplies by the matrix's inverse."""
+    if is_tensor(matrix):
+        linalg = namespace(matrix).linalg
+        return partial(linalg.lu_solve, *linalg.lu_factor(matrix))
+    from scipy.linalg import lu_factor, lu_solve  # Slow to import, and seldom needed.
+
+    return partial(lu_solve, lu_factor(matrix))
 
 
 @cache

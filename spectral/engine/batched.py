@@ -29,7 +29,7 @@ def small_eigenvalues(grams: Array) -> tuple[Array, Array]:
     size, _, count = grams.shape
     trace = xp.einsum("iim->m", grams)
     scale = xp.where(trace > 0, trace, 1.0)
-    diagonal, couplings = _tridiagonal(grams / scale)
+    diagonal, couplings = _tridiagonal(xp.divide(grams, scale, out=scratch(grams, *grams.shape)))
     for last in range(size - 1, 1, -1):
         for sweep in range(1, _MOST_SWEEPS + 1):
             _sweep(diagonal[: last + 1], couplings[:last])

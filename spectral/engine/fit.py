@@ -1,6 +1,7 @@
 """The power-law fit and the other summaries of a spectrum, for spans, windows and the monitor alike."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from spectral.engine.arrays import Array, namespace
@@ -32,6 +33,10 @@ class Fit:
     The mean of ln(λ + 0.001) over the eigenvalues λ of the tokens × tokens Gram matrix, once each token has
     had the mean of its own features subtracted.
     """
+
+    def map(self, change: Callable[[Array], Array]) -> "Fit":
+        """The fit with `change` applied to each of its arrays."""
+        return Fit(**{name: change(value) for name, value in vars(self).items() if value is not None})
 
     @property
     def spectral_entropy(self) -> Array:

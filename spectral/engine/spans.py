@@ -1,17 +1,17 @@
 """α of whole matrices, and of several token ranges of the same matrices."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from spectral.engine.arrays import Array, as_matrices, in_groups, namespace, scratch, stacked, tile_elements
+from spectral.engine.arrays import Array, as_matrices, in_groups, namespace, scratch, stacked
 from spectral.engine.fit import Fit, entropy, fit_spectrum
+from spectral.engine.grams import Span, centred_gram, span_grams
 from spectral.engine.masks import token_mask
-from spectral.engine.spectrum import eigenvalues, from_gram, from_svd
+from spectral.engine.spectrum import eigenvalues, from_gram, from_svd, refined
 
-Span = tuple[int, int]
-"""Tokens from a start up to, and not including, a stop."""
 Measures = dict[str, Array]
 """Some of the fields of a `Fit`, with one row for each matrix."""
 
@@ -36,9 +36,9 @@ def fit_alpha(states: Array, mask: Array | None = None, *, uncentred: bool = Fal
     matrices, restore = as_matrices(states)
     count, tokens, _ = matrices.shape
     if mask is None:
-        return _fit(_whole(matrices, uncentred), restore)
+        return _fit(_whole(matrices, uncentred)).map(restore)
     kept = token_mask(mask, tuple(np.shape(states)[:-1]), layers_first=layers_first)
-    return _fit(_masked(matrices, kept.reshape(count, tokens), uncentred), restore)
+    return _fit(_masked(matrices, kept.reshape(count, tokens), uncentred)).map(restore)
 
 
 def fit_spans(
@@ -53,20 +53,22 @@ def fit_spans(
     Those also in `uncentred` get `Fit.uncentred_entropy`, and those in `scored` get `Fit.hidden_score`.
     """
     matrices, restore = as_matrices(states)
-    spans = [(0, matrices.shape[1])] if spans is None else spans
+    tokens = range(matrices.shape[1])
+
+    def within(spans: Collection[Span]) -> list[Span]:
+        sliced = [tokens[start:stop] for start, stop in spans]
+        return [(span.start, span.stop) if span else (0, 0) for span in sliced]
+
+    spans = within([(0, len(tokens))] if spans is None else spans)
     distinct = list(dict.fromkeys(spans))
-    measured = _measure(matrices, distinct, uncentred, scored)
-    fits = {span: _fit(measures, restore) for span, measures in zip(distinct, measured, strict=True)}
+    measured = _measure(matrices, distinct, within(uncentred), within(scored))
+    fits = {span: _fit(measures).map(restore) for span, measures in zip(distinct, measured, strict=True)}
     return [fits[span] for span in spans]
 
 
-def _fit(measures: Measures, restore: Callable[[Array], Array]) -> Fit:
-    fields = measures | {
-        name: value
-        for name, value in vars(fit_spectrum(measures["singular_values"])).items()
-        if value is not None
-    }
-    return Fit(**{name: restore(value) for name, value in fields.items()})
+def _fit(measures: Measures) -> Fit:
+    extras = dict(measures)
+    return replace(fit_spectrum(extras.pop("singular_values")), **extras)
 
 
 def _whole(matrices: Array, uncentred: bool) -> Measures:
@@ -97,62 +99,57 @@ def _masked(matrices: Array, kept: np.ndarray, uncentred: bool) -> Measures:
 def _measure(
     matrices: Array, spans: list[Span], uncentred: Collection[Span], scored: Collection[Span]
 ) -> list[Measures]:
-    tokens, hidden = matrices.shape[1:]
-    side = min(tokens, hidden)
+    hidden = matrices.shape[2]
+    lengths = [stop - start for start, stop in spans]
+
+    def work(group: slice) -> list[Measures]:
+        grams = span_grams(matrices[group], spans)
+        return [
+            _of_span(matrices[group, slice(*span)], gram, span in uncentred, span in scored)
+            for span, gram in zip(spans, grams, strict=True)
+        ]
+
     groups = in_groups(
-        lambda group: _spectra(matrices[group], spans, uncentred, scored),
+        work,
         matrices,
-        held=side**2,
-        cost=(side + 20) * tokens * hidden,
+        held=sum(min(length, hidden) ** 2 for length in lengths),
+        cost=sum((min(length, hidden) + 20) * length * (hidden + 1000) for length in lengths),
     )
+    if len(groups) == 1:
+        return groups[0]
     return [
         {name: namespace(matrices).concat([part[name] for part in parts]) for name in parts[0]}
         for parts in zip(*groups, strict=True)
     ]
 
 
-def _spectra(
-    matrices: Array, spans: list[Span], uncentred: Collection[Span], scored: Collection[Span]
-) -> list[Measures]:
-    xp = namespace(matrices)
-    tokens, hidden = matrices.shape[1:]
-    shared = _gram(matrices) if 0 < tokens <= hidden else None
-    spectra = []
-    for start, stop in spans:
-        states = matrices[:, start:stop]
-        length = states.shape[1]
-        if not length or not hidden:
-            nothing = xp.full((len(states),), math.nan, dtype=xp.float64, device=states.device)
-            spectra.append(
-                {"singular_values": scratch(states, len(states), 0)}
-                | ({"uncentred_entropy": nothing} if (start, stop) in uncentred else {})
-                | ({"hidden_score": nothing} if (start, stop) in scored else {})
-            )
-            continue
-        gram = _gram(states) if shared is None else shared[:, start:stop, start:stop]
-        if length == 1:
-            values = from_svd(states)
-        else:
-            if length > hidden:
-                sums = states.sum(1, dtype=xp.float64)
-                centred = gram - sums[:, :, None] * sums[:, None, :] / length
-                values, doubtful = from_gram(centred, (sums * sums).sum(-1) / length)
-            else:
-                values, doubtful = from_gram(*_centred(gram))
-            for at in xp.argwhere(doubtful)[:, 0].tolist():
-                values[at] = from_svd(states[at])
-        measures = {"singular_values": values}
-        if (start, stop) in uncentred:
-            measures["uncentred_entropy"] = entropy(eigenvalues(gram))
-        if (start, stop) in scored:
-            measures["hidden_score"] = _hidden_score(states, gram)
-        spectra.append(measures)
-    return spectra
+def _of_span(states: Array, gram: Array, uncentred: bool, scored: bool) -> Measures:
+    measures = {"singular_values": _singular_values(states, gram)}
+    if uncentred:
+        measures["uncentred_entropy"] = entropy(eigenvalues(gram))
+    if scored:
+        measures["hidden_score"] = _hidden_score(states, gram)
+    return measures
+
+
+def _singular_values(states: Array, gram: Array) -> Array:
+    count, tokens, hidden = states.shape
+    if not tokens or not hidden:
+        return scratch(states, count, 0)
+    if tokens == 1:
+        return from_svd(states)
+    centred, cancelled = centred_gram(states, gram)
+    values, doubtful = from_gram(centred, cancelled)
+    for at in namespace(states).argwhere(doubtful)[:, 0].tolist():
+        values[at] = refined(states[at], centred[at], values[at], cancelled[at])
+    return values
 
 
 def _hidden_score(states: Array, gram: Array) -> Array:
     xp = namespace(states)
-    tokens, hidden = states.shape[1:]
+    count, tokens, hidden = states.shape
+    if not tokens or not hidden:
+        return xp.full((count,), math.nan, dtype=xp.float64, device=states.device)
     if tokens > hidden:
         gram = gram - gram.mean(1)[:, None]
         gram = gram - gram.mean(2)[:, :, None]
@@ -162,32 +159,3 @@ def _hidden_score(states: Array, gram: Array) -> Array:
     side = gram.shape[-1]
     logarithm = xp.linalg.slogdet(gram + _RIDGE * xp.eye(side, dtype=xp.float64, device=gram.device))[1]
     return (logarithm + (tokens - side) * math.log(_RIDGE)) / tokens
-
-
-def _gram(matrices: Array) -> Array:
-    """Inner products on the short side, of tokens or of features."""
-    count, tokens, hidden = matrices.shape
-    step, side = max(1, min(count, tile_elements(matrices) // (tokens * hidden))), min(tokens, hidden)
-    buffer, gram = scratch(matrices, step, tokens, hidden), scratch(matrices, count, side, side)
-    for start in range(0, count, step):
-        tile = buffer[: count - start]
-        tile[...] = matrices[start : start + step]
-        if tokens > hidden:
-            tile = tile.mT
-        namespace(tile).matmul(tile, tile.mT, out=gram[start : start + step])
-    return gram
-
-
-def _centred(gram: Array) -> tuple[Array, Array]:
-    """The Gram of the centred tokens in n - 1 coordinates, and the size of what cancelled.
-
-    This is the Householder reflection that sends the all-ones direction to the last axis, so the
-    eigenvalue that centring makes zero is never computed.
-    """
-    root = gram.shape[-1] ** 0.5
-    sums = gram.sum(-1)
-    pull = (sums / root + gram[:, -1]) / (root + 1)
-    half = pull[:, :-1] - ((pull.sum(-1) / root + pull[:, -1]) / (2 * (root + 1)))[:, None]
-    centred = gram[:, :-1, :-1] - half[:, :, None]
-    centred -= half[:, None, :]
-    return centred, abs(sums.sum(-1)) / root**2

@@ -4,9 +4,10 @@ import sys
 
 import numpy as np
 
-from spectral.engine.arrays import SOLVER_BATCH, Array, descending, is_tensor, namespace, scratch
+from spectral.engine.arrays import SOLVER_BATCH, Array, descending, is_tensor, namespace, scratch, solver
 from spectral.engine.batched import small_eigenvalues
 from spectral.engine.fit import CUT
+from spectral.engine.grams import centred_rows
 from spectral.errors import SpectralError
 
 _EPSILON = sys.float_info.epsilon
@@ -15,6 +16,9 @@ _TOLERATED = 1e-7
 _SAFE_RANGE = (1e-250, 1e250)
 _LARGEST_SMALL, _FEWEST_SMALL = 24, 400
 """The size up to which, and the count from which, `small_eigenvalues` beats the library."""
+_WORTH_REFINING = 256
+_MARGIN, _ITERATIONS = 20, 4
+"""Each iteration shrinks the error of a refined eigenvalue by the margin squared."""
 
 
 def not_finite() -> SpectralError:
@@ -41,7 +45,7 @@ def _library_eigenvalues(grams: Array) -> Array:
     return xp.concat([xp.linalg.eigvalsh(batch) for batch in grams.split(SOLVER_BATCH)])
 
 
-def from_gram(gram: Array, cancelled: Array) -> tuple[Array, Array]:
+def from_gram(gram: Array, cancelled: Array, cut: float = CUT) -> tuple[Array, Array]:
     """Descending singular values from (matrices, k, k) Grams, and for each matrix whether they are in doubt.
 
     `cancelled` is the size of the terms that cancelled in forming each Gram. Its round-off, and the
@@ -57,17 +61,45 @@ def from_gram(gram: Array, cancelled: Array) -> tuple[Array, Array]:
     noise = _EPSILON * (squares[:, 0] + cancelled)
     suspect = noise > _TOLERATED * squares[:, -1]
     if suspect.any():
-        doubtful[suspect] |= _imprecise(squares[suspect], noise[suspect][:, None])
+        doubtful[suspect] |= _in_doubt(squares[suspect], noise[suspect][:, None], cut).any(-1)
     return xp.sqrt(squares), doubtful
 
 
-def _imprecise(squares: Array, noise: Array) -> Array:
+def _in_doubt(squares: Array, noise: Array, cut: float) -> Array:
+    """Which eigenvalues take α's error past what is tolerated, or could lie on either side of the cut."""
     xp = namespace(squares)
-    floor = CUT**2 * squares[:, :1]
-    relative = noise / xp.where(squares > floor / 2, squares, xp.inf)
-    too_noisy = (relative * relative).sum(-1) > (_TOLERATED * (squares > floor).sum(-1)) ** 2
-    cut_in_noise = (squares[:, -1:] < 2 * floor) & (30 * noise > floor)
-    return too_noisy | cut_in_noise[:, 0]
+    floor = cut**2 * squares[..., :1]
+    kept = squares > floor
+    relative = noise / xp.where(kept, squares, xp.inf)
+    too_noisy = xp.sqrt((relative * relative).cumsum(-1)) / _TOLERATED > kept.sum(-1)[..., None]
+    return too_noisy | (abs(squares - floor) < 30 * noise)
+
+
+def refined(states: Array, gram: Array, values: Array, cancelled: Array) -> Array:
+    """Trustworthy singular values of one (tokens, hidden) matrix, whose `values` from `gram` are in doubt.
+
+    In a large, nearly square matrix only the few smallest are. Inverse iteration on the Gram finds the
+    directions that hold them, and an SVD of the states along those alone gives them in full.
+    """
+    xp = namespace(states)
+    size, squares = len(values), values * values
+    noise = _EPSILON * (squares[0] + cancelled)
+    shift = 1e3 * noise  # Keeps the inverse finite where an eigenvalue is zero.
+    doubted = squares[_in_doubt(squares, noise, CUT)]
+    if size < _WORTH_REFINING or not len(doubted):
+        return from_svd(states)
+    wrong, searched = (
+        int((squares <= doubted[0]).sum()),
+        int((squares <= _MARGIN * (doubted[0] + shift)).sum()) + 8,
+    )
+    if searched > size / 3:
+        return from_svd(states)
+    solve = solver(gram + shift * xp.eye(size, dtype=xp.float64, device=gram.device))
+    directions = xp.asarray(np.random.default_rng(0).standard_normal((size, searched)), device=gram.device)
+    for _ in range(_ITERATIONS):
+        directions = xp.linalg.qr(solve(directions))[0]
+    smallest = xp.linalg.svdvals(centred_rows(states).mT @ directions)[-wrong:]
+    return descending(xp.concat([values[:-wrong], smallest]))
 
 
 def from_svd(states: Array) -> Array:

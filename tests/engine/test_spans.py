@@ -8,6 +8,7 @@ from planted import at_the_cut, planted, reference_alpha, reference_values
 
 import spectral
 from spectral.engine.spans import fit_spans
+from spectral.engine.spectrum import from_gram
 
 rngs = st.integers(0, 2**32).map(np.random.default_rng)
 sizes = st.integers(5, 60)
@@ -67,6 +68,25 @@ def test_spans_equal_their_own_slices(device, rng, hidden, outlier, spans):
     for (start, stop), fit in zip(spans, fit_spans(torch.tensor(states, device=device), spans), strict=True):
         expected = [reference_alpha(x[start:stop]) if stop > start else np.nan for x in states]
         np.testing.assert_allclose(fit.alpha.cpu(), expected, rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(300, 320), (320, 299)])
+def test_a_few_tiny_values_of_a_large_matrix_are_refined_without_a_whole_svd(device, monkeypatch, shape):
+    monkeypatch.delattr("spectral.engine.spectrum.from_svd")
+    values = np.r_[1, np.geomspace(1e-2, 1e-4, 260), np.geomspace(9e-5, 1.1e-6, 30), 9e-7, 1e-9]
+    rng = np.random.default_rng(0)
+    states = planted(values, *shape, rng) + rng.normal(size=shape[1]) / 300
+    fit = spectral.fit_alpha(torch.tensor(states, device=device))
+    assert fit.rank == 291 and fit.singular_values[290].item() == pytest.approx(1.1e-6, rel=1e-8, abs=0)
+    np.testing.assert_allclose(fit.singular_values[:291].cpu(), values[:291], rtol=1e-5)
+    assert fit.alpha.item() == pytest.approx(reference_alpha(states), abs=1e-7)
+
+
+@pytest.mark.parametrize("side", [1 - 1e-7, 1 + 1e-7])
+def test_a_value_within_round_off_of_the_cut_is_in_doubt_however_many_are_not(monkeypatch, side):
+    squares = np.r_[np.ones(4000), (1e-6 * side) ** 2][None]
+    monkeypatch.setattr("spectral.engine.spectrum.eigenvalues", lambda _: squares)
+    assert from_gram(np.ones((1, 1, 1)), np.zeros(1))[1].all()
 
 
 def test_large_batches_are_split_over_groups_and_threads(device):
