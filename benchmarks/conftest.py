@@ -7,9 +7,7 @@ import pytest
 from clock import seconds_of
 from threadpoolctl import threadpool_info
 
-from spectral.errors import SpectralError
 from spectral.evidence.timings import OURS
-from spectral.models.source import locate
 
 
 @pytest.fixture(scope="session")
@@ -21,17 +19,10 @@ def device():
 
 @pytest.fixture
 def downloaded():
-    """A registry model's source, or a skip where it cannot be had."""
+    """Gives a registry model's source, or skips where the hub cannot be reached."""
+    import tiny
 
-    def fetch(key):
-        try:
-            source = locate(key)
-            source.fetch_weights()
-        except SpectralError as error:
-            pytest.skip(str(error))
-        return source
-
-    return fetch
+    return tiny.downloaded
 
 
 def _timed(contestant):

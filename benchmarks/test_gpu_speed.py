@@ -7,7 +7,7 @@ import os
 
 import pytest
 import torch
-from overhead import race_monitors
+from overhead import time_monitors
 from tiny import tiny_tokenizer
 from transformers import AutoModelForCausalLM, Qwen2Config
 
@@ -31,11 +31,9 @@ def random_qwen(device):
 
 
 @pytest.mark.parametrize("batch", [1, 16])
-def test_monitor(race, device, batch):
+def test_monitor(benchmark, device, batch):
     release_memory()
-    race_monitors(
-        race, random_qwen(device), "qwen7b-shape", batch=batch, tokens=200 if batch == 1 else 48, rounds=3
-    )
+    time_monitors(benchmark, random_qwen(device), "qwen7b-shape", batch=batch, tokens=24, rounds=10)
 
 
 def test_whole_protocol(race, device, tmp_path, monkeypatch):

@@ -1,33 +1,18 @@
-"""The live monitor's overhead on real models, beside the other ways to get α for every token."""
+"""The live monitor's end-to-end cost on real models, beside the best other way to get α for every token.
 
-from functools import lru_cache
+Generations are short, since there the set-up and the prompt's windows weigh the most.
+"""
 
 import pytest
 import torch
-from overhead import race_monitors
-from transformers import AutoModelForCausalLM, AutoTokenizer
-
-
-@lru_cache(maxsize=1)
-def loaded(folder, device):
-    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).to(device)
-    return model, AutoTokenizer.from_pretrained(folder)
+from overhead import time_monitors
+from transformers import AutoModelForCausalLM
 
 
 @pytest.mark.parametrize(
-    ("key", "batch", "tokens", "rounds"),
-    [("smol135m", 1, 128, 3), ("smol135m", 16, 48, 2), ("pythia1b", 1, 32, 3), ("pythia1b", 16, 16, 2)],
+    ("key", "batch", "rounds"), [("smol135m", 1, 14), ("smol135m", 16, 5), ("pythia1b", 1, 3)]
 )
-def test_all_layers(race, device, downloaded, key, batch, tokens, rounds):
-    model, tokenizer = loaded(downloaded(key).folder, device)
-    race_monitors(race, model, key, batch=batch, tokens=tokens, rounds=rounds, tokenizer=tokenizer)
-
-
-@pytest.mark.parametrize(
-    "watching",
-    [{"layers": [0, 7, 15, 22, 29]}, {"window": 20}, {"on_step": lambda monitor: monitor.alpha}],
-    ids=["five-layers", "window-20", "read-every-token"],
-)
-def test_other_settings(race, device, downloaded, watching):
-    model, _ = loaded(downloaded("smol135m").folder, device)
-    race_monitors(race, model, "smol135m", batch=1, tokens=128, rounds=2, rivals=False, **watching)
+def test_monitor(benchmark, device, downloaded, key, batch, rounds):
+    model = AutoModelForCausalLM.from_pretrained(downloaded(key).folder, dtype=torch.float32).to(device)
+    live = (key, batch) == ("smol135m", 1)
+    time_monitors(benchmark, model, key, batch=batch, tokens=24, rounds=rounds, live=live)

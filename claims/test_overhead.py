@@ -1,6 +1,6 @@
 """G §5.4: measuring α is cheap enough to leave on. Judged from recorded benchmarks; nothing is timed here."""
 
-from spectral.evidence.timings import OURS, WHOLE
+from spectral.evidence.timings import CONTROL, OURS, WHOLE
 from spectral.findings import overhead
 from spectral.harness import rules
 from spectral.harness.claim import Finding
@@ -29,8 +29,13 @@ def timed(_: Catalog) -> list[Subject]:
 def _at_most_printed(model: Subject, method: str) -> Judgement:
     if (race := overhead.timed_models().get(model.key)) is None:
         raise Unmeasured("it has no recorded benchmark; `make gpu` times this model's shape")
-    judgement = rules.number(overhead.percent(race, method), 0, MOST, null=None)
-    return judgement.beside(f"{PAPER['percent']}%", {"machine": str(race.machine)})
+    judgement = rules.direction(overhead.percent(race, method), -1, smallest=0, null=MOST)
+    noise = (
+        {}
+        if method == WHOLE
+        else {"percent that a second plain loop adds": overhead.percent(race, CONTROL).value}
+    )
+    return judgement.beside(f"{PAPER['percent']}%", {"machine": str(race.machine), **noise})
 
 
 @finding.claim("operations", "paper", printed_for(PAPER["model"]), lead=True)
@@ -50,5 +55,5 @@ def test_papers_recipe(model: Subject) -> Judgement:
 
 @finding.claim("monitor", "measured", timed)
 def test_our_monitor(model: Subject) -> Judgement:
-    """Our monitor, which gives α at every token and layer, stays within the same 3%."""
+    """Our monitor, which gives α at every token and layer, stays within the same 3%, end to end."""
     return _at_most_printed(model, OURS)

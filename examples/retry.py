@@ -7,6 +7,7 @@
 The predictor was fitted on greedy responses, so its chance is only a guide for the sampled retries.
 """
 
+import math
 import sys
 from typing import Any
 
@@ -40,18 +41,20 @@ def attempts(
             )
         chance = float(monitor.chance[0])
         tried.append((chance, output[0, len(prompt) :].tolist()))
-        if not chance < enough:  # NaN, from a response too short to judge, is no reason to retry.
+        if math.isnan(chance) or chance >= enough:  # A predictor that knows nothing gives no reason to retry.
             break
     return tried
 
 
 def main(name: str, predictor_file: str, question: str) -> None:
+    """Prints each attempt's chance, and the best response."""
     predictor = Predictor.load(predictor_file)
     model = AutoModelForCausalLM.from_pretrained(name, dtype=predictor.precision)
     tokenizer = AutoTokenizer.from_pretrained(name)
     tried = attempts(model, encode(tokenizer, predictor.format, question).prompt, predictor)
-    _, response = max(tried, key=lambda attempt: attempt[0])
-    print("chances:", *(f"{chance:.2f}" for chance, _ in tried))
+    judged = [attempt for attempt in tried if not math.isnan(attempt[0])]
+    _, response = max(judged, key=lambda attempt: attempt[0], default=tried[0])
+    print("chances:", *("unknown" if math.isnan(chance) else f"{chance:.2f}" for chance, _ in tried))
     print(tokenizer.decode(response, skip_special_tokens=True))
 
 

@@ -1,5 +1,6 @@
 """`spectral watch`: a response as it is generated, coloured by α."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -7,11 +8,14 @@ import typer
 
 from spectral.cli import options
 from spectral.errors import SpectralError
+from spectral.models.settings import Settings
 
 
+@options.with_settings("device", "device_map", "precision", "format", "trust_remote_code")
 def watch(
     model: options.ModelName,
     prompt: Annotated[str, typer.Argument(metavar="PROMPT")],
+    settings: Settings,
     max_new_tokens: Annotated[int, typer.Option(min=1)] = 200,
     window: Annotated[int, typer.Option(min=4, help="Tokens in each window.")] = 10,
     layer: Annotated[
@@ -20,16 +24,10 @@ def watch(
     predictor: Annotated[Path | None, typer.Option(help="A file from `spectral predictor`.")] = None,
     data: Annotated[Path | None, typer.Option(help="Save the trajectory as JSON.")] = None,
     figure: Annotated[Path | None, typer.Option(help="Draw the trajectory: .png, .svg or .pdf.")] = None,
-    device: options.Device = None,
-    device_map: options.DeviceMap = None,
-    precision: options.Precision = None,
-    format: options.Format = None,
-    trust_remote_code: options.TrustRemoteCode = False,
 ) -> None:
     """Stream a greedy response, coloured by α, with spikes underlined. A pipe gets the text alone."""
     from spectral.live.predictor import Predictor
     from spectral.models.opening import open_model
-    from spectral.models.settings import Settings
     from spectral.models.source import locate
 
     if not prompt.strip():
@@ -39,8 +37,8 @@ def watch(
 
         figure_format(figure)
     fitted = Predictor.load(predictor) if predictor else None
-    style = format or (fitted.format if fitted else None)
-    settings = Settings(device, device_map, precision, style, trust_remote_code=trust_remote_code)
+    if fitted is not None:
+        settings = replace(settings, format=settings.format or fitted.format)
     loaded = open_model(locate(model), settings)
 
     from spectral.live.screen import LiveText
@@ -55,9 +53,5 @@ def watch(
         from spectral.report.figures.style import save
         from spectral.report.figures.trajectory import draw_trajectory
 
-        save(
-            draw_trajectory(
-                watched.track, watched.layers, watched.prompt_length, watched.pieces, watched.marks
-            ),
-            figure,
-        )
+        track, pieces = watched.track, watched.pieces
+        save(draw_trajectory(track, watched.layers, watched.prompt_length, pieces, watched.marks), figure)

@@ -3,8 +3,9 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, model_validator
 
 from spectral.errors import SpectralError
 from spectral.evidence.index import FIXTURES
@@ -13,12 +14,17 @@ OURS = "spectral"
 RECIPE = "the paper's recipe"
 MONITOR = "monitor"
 PLAIN = "no monitor"
+CONTROL = "no monitor, again"
+LIVE = "spectral, read after every token"
+ALTERNATIVE = "output_hidden_states and svdvals"
 WHOLE = "one SVD a layer"
 PAPERS_TOKENS = 200
 """The inference that §5.4's overhead is for."""
 
 
 class Machine(BaseModel, frozen=True):
+    """What a benchmark ran on."""
+
     processor: str
     cores: int
     gpu: str | None
@@ -42,32 +48,30 @@ class Race(BaseModel, frozen=True):
     share: dict[str, float] = {}
     """For a contestant that did only part of the work, how much."""
     peak_mib: dict[str, int] = {}
-    alternating: bool = False
-    """Whether this is a monitored and a plain decode loop, taking turns at every step."""
     limit: str = ""
     """For a limit of the machine, its unit; `amount` is then how much of that was done."""
     amount: float = 0.0
 
 
 class MonitorRace(Race, frozen=True):
+    """Decode loops that took turns at every step. Their seconds are end to end: all of each loop's time."""
+
     model: str
     batch: int
     tokens: int
-    layers: int
-    window: int
-    live: bool
-    """Whether α was read after every token, rather than at the end."""
-    inside: dict[str, list[float]]
-    """The seconds that each contestant spent on α."""
 
-    def shares(self, name: str) -> list[float]:
-        """Of the unmonitored generation's time, round by round."""
-        plain = self.seconds[PLAIN]
-        if name == WHOLE:
-            return [
-                t / (p * PAPERS_TOKENS / self.tokens) for t, p in zip(self.seconds[WHOLE], plain, strict=True)
-            ]
-        return [t / p for t, p in zip(self.inside[name], plain, strict=True)]
+    @model_validator(mode="after")
+    def _controlled(self) -> Self:
+        if not {PLAIN, CONTROL, OURS} <= set(self.seconds) or len(set(map(len, self.seconds.values()))) > 1:
+            raise ValueError("each round needs two plain loops and a monitored one")
+        return self
+
+    def added(self, name: str) -> list[float]:
+        """What a method adds, as a share of the plain loop's time, round by round."""
+        rounds = zip(self.seconds[name], self.seconds[PLAIN], strict=True)
+        if name == WHOLE:  # It runs after a generation, so it is timed alone.
+            return [taken / (plain * PAPERS_TOKENS / self.tokens) for taken, plain in rounds]
+        return [taken / plain - 1 for taken, plain in rounds]
 
 
 def read_races(paths: Iterable[Path] = ()) -> list[Race]:

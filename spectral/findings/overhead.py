@@ -8,10 +8,11 @@ from spectral.evidence.timings import WHOLE, MonitorRace, read_races
 
 @cache
 def timed_models() -> dict[str, MonitorRace]:
-    """Each model's race at batch 1 with all layers watched. A GPU's is kept apart from a CPU's."""
+    """Each model's race at batch 1. A GPU's is kept apart from a CPU's."""
     races = (race for race in read_races() if isinstance(race, MonitorRace) and WHOLE in race.seconds)
-    return {race.model + "@gpu" * bool(race.machine.gpu): race for race in races}
+    return {f"{race.model}@gpu" if race.machine.gpu else race.model: race for race in races}
 
 
 def percent(race: MonitorRace, method: str) -> Estimate:
-    return mean([100 * share for share in race.shares(method)], "rounds")
+    """What a method adds to the time of an unwatched generation, with the round as the unit."""
+    return mean([100 * share for share in race.added(method)], "rounds")

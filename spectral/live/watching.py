@@ -21,6 +21,8 @@ from spectral.recording.spectra import overflow
 
 @dataclass(frozen=True)
 class Watched:
+    """A finished response, with its α."""
+
     layers: Sequence[int]
     window: int
     prompt_length: int
@@ -29,12 +31,17 @@ class Watched:
     track: np.ndarray
     """(layers, positions), the prompt included."""
     chance: float | None
+    """None without a predictor, and NaN where it gives none."""
+    declined: str = ""
+    """Why the predictor gives no chance."""
 
     @property
     def marks(self) -> np.ndarray:
+        """(positions,): the spikes."""
         return spikes(self.track)
 
     def save(self, path: Path) -> None:
+        """As JSON, with null for NaN."""
         content = {
             "layers": self.layers,
             "window": self.window,
@@ -43,6 +50,7 @@ class Watched:
             "alpha": np.where(np.isnan(self.track), np.array(None), self.track).tolist(),
             "spikes": np.flatnonzero(self.marks).tolist(),
             "chance": None if self.chance is None or math.isnan(self.chance) else self.chance,
+            "declined": self.declined or None,
         }
         write_text(path, json.dumps(content) + "\n")
 
@@ -64,7 +72,6 @@ def watch_response(
         )
     reader, pieces = prompts.PieceReader(model.tokenizer, prompt), []
     monitor = Monitor(model.network, window, layers, predictor=predictor, end_tokens=())
-
     said: list[int] = []
 
     def fed(responses: Sequence[Sequence[int]]) -> None:
@@ -73,17 +80,18 @@ def watch_response(
         recent = monitor.alpha[0, :, -HISTORY - 2 :].cpu().numpy()
         show(pieces[-1], recent.mean(0), bool(spikes(recent)[-1]))
 
-    limit, ends = (
-        min(max_new_tokens, model.context - len(prompt)),
-        prompts.end_tokens(model.network, model.tokenizer),
-    )
+    limit = min(max_new_tokens, model.context - len(prompt))
+    ends = prompts.end_tokens(model.network, model.tokenizer)
     with shortage_explained():
         try:
             with monitor:
                 decoding.generate(model.network, [prompt], [limit], ends, fed)
             track = monitor.alpha[0].cpu().numpy()
         except SpectralError:
-            # The monitor knows only that some state was not finite. Reading the text again finds the layer.
-            raise overflow(next(decoding.read(model.network, [(prompt, said)]))) from None
-    chance = float(monitor.chance[0]) if predictor else None
-    return Watched(monitor.layers, window, len(prompt), pieces, track, chance)
+            # The monitor cannot say which layer was not finite. Reading the text again finds it.
+            transcript = next(decoding.read(model.network, [(prompt, said)]))
+            if transcript.states.isfinite().all():
+                raise
+            raise overflow(transcript) from None
+    chance, declined = (float(monitor.chance[0]), monitor.declined[0]) if predictor else (None, "")
+    return Watched(monitor.layers, window, len(prompt), pieces, track, chance, declined)

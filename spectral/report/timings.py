@@ -4,40 +4,46 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from statistics import median
 
-from spectral.evidence.timings import OURS, PAPERS_TOKENS, PLAIN, WHOLE, MonitorRace, Race
+from spectral.evidence.timings import ALTERNATIVE, CONTROL, LIVE, OURS, PLAIN, WHOLE, MonitorRace, Race
 from spectral.files import write_text
+from spectral.findings.overhead import percent
 from spectral.report.tables import table
 from spectral.text import markdown
 
 _OVERHEAD = """\
 # What monitoring costs
 
-Each round runs `model.generate` on 24-token prompts with no monitor, with ours and with each alternative.
-Every method gives α for every window at every watched layer, the prompt's included. The alternatives solve
-all their windows once the generation has ended, which is their best case but cannot be read as it runs.
+Greedy decode loops on 24-token prompts take turns at every step, so that they share the machine's noise.
+Each method gives α for every window of 10 tokens at every layer, the prompt's included. Its figure is what it
+adds to the plain loop's time, end to end: set-up, capturing the states, clean-up and the last read all count.
+Short generations are the harder case.
 
-- **Time on α** is counted inside the method, the final read included. For ours it is the time in every hook
-  and torch's cost of calling them. For the alternatives it leaves out their capturing.
-- **Share** is that time over the unmonitored generation's in the same round.
-- **Whole run** is the change in the generation's wall time. It includes everything, and the machine's noise.
+The control is a second plain loop. It adds nothing, so it shows the method's noise. The alternative keeps
+`output_hidden_states` and gives all windows to batched `svdvals` at the end, so it cannot be read as it runs.
+The paper's own figure is for one SVD a layer and no windows; that is timed alone, against 200 steps.
 
-Figures are medians, with the least and the greatest round in brackets."""
+Figures are means over rounds, with their 95% interval in brackets."""
 _PERFORMANCE = """\
 # Speed
 
 Each baseline is timed in the same run as our code, in turn with it. Figures are medians, with the least and
 the greatest round in brackets; a ratio is the baseline's median over ours. Stock calls and peers work in
 float32, and ours in float64. The monitor is in [overhead.md](overhead.md)."""
-_ALTERNATING = """\
-Whole runs are too far apart in time to show one percent. Here a monitored and a plain decode loop take turns
-at every step, so that they share the machine's noise. All of each loop's time counts, and the final read:"""
+_METHODS = {
+    OURS: "Monitor",
+    CONTROL: "Control",
+    ALTERNATIVE: "Alternative",
+    LIVE: "Monitor, read at every token",
+    WHOLE: "The paper's one SVD a layer",
+}
 _NO_GPU = (
     "## GPU\n\nUnmeasured: these benchmarks have not run on a GPU. `make gpu` runs them and fills this in."
 )
 
 
 def write_timings(races: Sequence[Race], folder: Path) -> list[Path]:
-    monitors = [race for race in races if isinstance(race, MonitorRace) or race.alternating]
+    """Writes both reports into a folder, and returns their paths."""
+    monitors = [race for race in races if isinstance(race, MonitorRace)]
     others = [race for race in races if race not in monitors]
     pages = {
         folder / "overhead.md": _page(_OVERHEAD, monitors, _overhead),
@@ -67,58 +73,30 @@ def _spread(values: Sequence[float], shown: Callable[[float], str]) -> str:
 
 
 def _time(seconds: float) -> str:
-    return (
-        f"{seconds * 1e3:.3g} ms"
-        if seconds < 0.9995
-        else f"{seconds:.3g} s"
-        if seconds < 999
-        else f"{seconds:,.0f} s"
+    if seconds < 0.9995:
+        return f"{seconds * 1e3:.3g} ms"
+    return f"{seconds:.3g} s" if seconds < 999 else f"{seconds:,.0f} s"
+
+
+def _added(race: MonitorRace, method: str) -> str:
+    added = percent(race, method)
+    return f"{added.value:+.1f}%" + (
+        f" ({added.low:+.1f} to {added.high:+.1f})" if added.has_interval else ""
     )
 
 
-def _changes(race: Race, name: str) -> str:
-    changes = [t / p - 1 for t, p in zip(race.seconds[name], race.seconds[PLAIN], strict=True)]
-    return _spread(changes, "{:+.1%}".format)
-
-
-def _overhead(recorded: Sequence[Race]) -> Iterator[str]:
-    races = [race for race in recorded if isinstance(race, MonitorRace)]
+def _overhead(races: Sequence[MonitorRace]) -> Iterator[str]:
     yield table(
         {
             "Model": race.model,
             "Batch": race.batch,
             "New tokens": race.tokens,
-            "Layers": race.layers,
-            "Window": race.window,
-            "Method": name + ", read after every token" * race.live,
-            "Time on α, a step": _time(median(race.inside[name]) / race.tokens),
-            "Share": _spread(race.shares(name), "{:.2%}".format),
-            "Whole run": _changes(race, name),
-            "Unmonitored, a step": _time(median(race.seconds[PLAIN]) / race.tokens),
+            "Rounds": len(race.seconds[PLAIN]),
+            "Plain loop": _time(median(race.seconds[PLAIN])),
         }
+        | {title: _added(race, name) if name in race.seconds else "" for name, title in _METHODS.items()}
         for race in races
-        for name in sorted(race.inside, key=lambda name: name != OURS)
     )
-    if alternating := [race for race in recorded if race.alternating]:
-        yield _ALTERNATING
-        yield table(
-            {
-                "All layers watched": race.work,
-                "Rounds": len(race.seconds[OURS]),
-                "Change in time": _changes(race, OURS),
-            }
-            for race in alternating
-        )
-    if wholes := [race for race in races if WHOLE in race.seconds]:
-        yield f"The paper's own figure is for one SVD a layer, on an inference of {PAPERS_TOKENS} tokens:"
-        yield table(
-            {
-                "Model": race.model,
-                "Time": _spread(race.seconds[WHOLE], _time),
-                f"Share of {PAPERS_TOKENS} steps": _spread(race.shares(WHOLE), "{:.2%}".format),
-            }
-            for race in wholes
-        )
 
 
 def _performance(races: Sequence[Race]) -> Iterator[str]:
