@@ -12,6 +12,7 @@ _EXPORTS = {
     "fit_alpha": "spectral.engine.spans",
     "grade": "spectral.tasks.grading",
     "load_table": "spectral.evidence.table",
+    "profile": "spectral.recording.profile",
     "untrained": "spectral.models.twin",
     "window_alpha": "spectral.engine.windows",
 }

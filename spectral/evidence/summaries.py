@@ -7,12 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from spectral.engine.fit import fit_spectrum
+from spectral.evidence.arrays import OF_SINGULAR_VALUES, SUMMARIES
 from spectral.evidence.format import Run
 from spectral.evidence.spans import Landmarks, spans
 
-_OF_SINGULAR_VALUES = ("effective_rank", "spectral_entropy", "participation_ratio", "matrix_entropy")
-SUMMARIES = (*_OF_SINGULAR_VALUES, "uncentred_entropy", "first_token_ratio")
-"""Columns of a profile, and stored as `<name>.<span>` for the paper's three spans."""
 _TASKS_AT_ONCE = 64
 
 
@@ -40,7 +38,7 @@ def summaries(run: Run) -> dict[str, np.ndarray]:
 
 
 def _of_singular_values(padded: np.ndarray) -> dict[str, np.ndarray]:
-    found = {name: np.empty(padded.shape[:2], np.float32) for name in _OF_SINGULAR_VALUES}
+    found = {name: np.empty(padded.shape[:2], np.float32) for name in OF_SINGULAR_VALUES}
     for start in range(0, len(padded), _TASKS_AT_ONCE):
         tasks = slice(start, start + _TASKS_AT_ONCE)
         fit = fit_spectrum(np.nan_to_num(padded[tasks].astype(float)))
@@ -56,7 +54,7 @@ def token_counts(run: Run, names: Iterable[str]) -> dict[str, Counts]:
     counts = {}
     for name in names:
         bounds = [task[name] for task in by_task]
-        if f"distinct_tokens.{name}" in run:
+        if f"distinct_tokens.{name}" in run or "tokens" not in run:
             distinct = run[f"distinct_tokens.{name}"]
         else:
             pairs = zip(run["tokens"], bounds, strict=True)

@@ -9,8 +9,8 @@ from torch import Tensor
 from spectral.engine.fit import Fit, fit_spectrum
 from spectral.engine.spans import Span, fit_spans
 from spectral.errors import SpectralError
+from spectral.evidence.arrays import SUMMARIES
 from spectral.evidence.spans import paper_spans
-from spectral.evidence.summaries import SUMMARIES
 from spectral.models.capture import precision_name
 from spectral.models.decoding import Transcript
 from spectral.recording.recorder import Numbers

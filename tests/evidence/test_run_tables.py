@@ -1,13 +1,16 @@
 import csv
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from recorded import status_of, tiny_plan
 from synthetic import run_of
+from tiny import tiny_model, tiny_tokenizer
 
 import spectral
+from spectral.evidence.arrays import SUMMARIES
 from spectral.evidence.store import record
 
 
@@ -18,6 +21,27 @@ def test_a_model_has_a_row_for_each_task_and_layer(undisturbed):
     assert row["alpha.response"] == undisturbed["alpha.response"][5, 2]
     assert row["checkpoints.0"] == undisturbed["checkpoints"][5, 0, 2]
     assert (row["kind"], row["prompt_length"]) == (undisturbed["kind"][5], undisturbed["prompt_length"][5])
+
+
+def without(run, *prefixes):
+    return replace(run, arrays={name: run[name] for name in run.arrays if not name.startswith(prefixes)})
+
+
+def test_a_run_has_a_profiles_columns_even_without_its_singular_values_and_tokens(undisturbed):
+    tokenizer = tiny_tokenizer()
+    lengths = undisturbed["prompt_length"]
+    prompts = [tokenizer.decode(ids[:n]) for ids, n in zip(undisturbed["tokens"], lengths, strict=True)]
+    profile = spectral.profile(tiny_model(), tokenizer, prompts).drop(columns=["text", "layer"])
+    table = spectral.load_table(without(undisturbed, "singular_values", "tokens"))
+    np.testing.assert_allclose(table[[f"{name}.prompt" for name in profile]], profile, rtol=1e-4)
+
+
+def test_a_run_that_stores_no_summaries_gets_those_that_follow_from_the_rest(undisturbed):
+    table = spectral.load_table(undisturbed)
+    older = spectral.load_table(without(undisturbed, "distinct_tokens", *SUMMARIES))
+    missing = {name for name in set(table) - set(older) if not name.endswith("before_answer")}
+    assert {name.partition(".")[0] for name in missing} == {"uncentred_entropy", "first_token_ratio"}
+    pd.testing.assert_frame_equal(older, table[list(older)], check_dtype=False, rtol=1e-5)
 
 
 def test_a_folder_of_runs_is_one_table(tiny_folder, tmp_path):

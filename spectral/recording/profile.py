@@ -1,0 +1,139 @@
+"""A profile: the spectrum of every layer on each of some texts, for a model that is already loaded."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+import torch
+
+from spectral.errors import SpectralError
+from spectral.models import decoding
+from spectral.models.capture import causal_lm, context_length
+from spectral.models.memory import shortage_explained
+from spectral.models.products import QuickProducts
+from spectral.progress import progress as progress_bar
+from spectral.recording.spectra import whole_spectrum
+
+Result = TypeVar("Result")
+
+
+def profile(
+    model: Any, tokenizer: Any, texts: Iterable[str], *, batch_size: int | None = None, progress: bool = True
+) -> pd.DataFrame:
+    """A row for each text and layer, with α and the other summaries of the block's output.
+
+    The model and the tokenizer are left as they were. Padding enters no spectrum.
+
+    Args:
+        model: A transformers causal language model, with or without an adapter, on any device.
+        tokenizer: Its tokenizer, which needs no pad token.
+        texts: Read as they are, with no template. The `text` column is their position.
+        batch_size: The most texts to read together; by default, as many as are quickest.
+        progress: Whether to show progress on standard error.
+    """
+    sequences = token_ids(model, tokenizer, listed(texts))
+    rows = read_each(model, sequences, whole_spectrum, batch_size=batch_size, shown=progress)
+    layers = len(rows[0]["alpha"])
+    columns = {
+        "text": np.repeat(np.arange(len(rows)), layers),
+        "layer": np.tile(np.arange(layers), len(rows)),
+        "tokens": np.repeat([len(ids) for ids in sequences], layers),
+        "distinct_tokens": np.repeat([len(set(ids)) for ids in sequences], layers),
+    }
+    return pd.DataFrame(columns | {name: np.concatenate([row[name] for row in rows]) for name in rows[0]})
+
+
+def listed(texts: Iterable[str], name: str = "texts") -> list[str]:
+    """A string or any column of strings, as a list. `name` is the caller's argument, for messages."""
+    # Iterating over a table would give its columns' names, which are strings too.
+    if not isinstance(texts, Iterable) or isinstance(texts, Mapping | pd.DataFrame | bytes):
+        raise SpectralError(
+            f"The {name} must be a list of one or more strings, not a {type(texts).__name__}."
+        )
+    found = [texts] if isinstance(texts, str) else list(texts)
+    if not found:
+        raise SpectralError(f"The {name} must be a list of one or more strings, and there are none.")
+    for at, text in enumerate(found):
+        if not isinstance(text, str):
+            raise SpectralError(f"{name}[{at}] is {text!r:.60}, which is not a string.")
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise SpectralError(f"{name}[{at}] holds half of a Unicode surrogate pair. Remove it.") from None
+    return [str(text) for text in found]
+
+
+def token_ids(model: Any, tokenizer: Any, texts: list[str], name: str = "texts") -> list[list[int]]:
+    """Each text's tokens, once it is known that the model can read them all. No text is cut to fit."""
+    config = causal_lm(model).config.get_text_config()
+    if getattr(getattr(model, "active_peft_config", None), "is_prompt_learning", False):
+        raise SpectralError(
+            "This adapter adds virtual tokens and changes no block, so only its base model would be read. "
+            "Only adapters inside the blocks, such as LoRA, can be read."
+        )
+    if not callable(tokenizer):
+        raise SpectralError(f"The tokenizer must be a loaded one, not a {type(tokenizer).__name__}.")
+    with _settings_kept(tokenizer):
+        sequences = tokenizer(texts, verbose=False)["input_ids"]
+    context = context_length(config)
+    for at, (text, ids) in enumerate(zip(texts, sequences, strict=True)):
+        if not (text and ids):
+            raise SpectralError(f"{name}[{at}] is empty. Leave it out.")
+        if len(ids) > context:
+            raise SpectralError(
+                f"{name}[{at}] has {len(ids):,} tokens, and the model's context is {context:,}. "
+                "Shorten it or leave it out."
+            )
+        if max(ids) >= config.vocab_size:
+            raise SpectralError(
+                f"The tokenizer is not this model's: it gives token {max(ids)}, and the model has "
+                f"{config.vocab_size:,}."
+            )
+    return sequences
+
+
+@contextmanager
+def _settings_kept(tokenizer: Any) -> Iterator[None]:
+    """Calling a tokenizer clears its backend's padding and truncation, which are saved with it."""
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    padding, truncation = getattr(backend, "padding", None), getattr(backend, "truncation", None)
+    try:
+        yield
+    finally:
+        if padding:
+            tokenizer.backend_tokenizer.enable_padding(**padding)
+        if truncation:
+            tokenizer.backend_tokenizer.enable_truncation(**truncation)
+
+
+def read_each(
+    model: Any,
+    sequences: Sequence[Sequence[int]],
+    measure: Callable[[decoding.Transcript], Result],
+    *,
+    scores: bool = False,
+    batch_size: int | None = None,
+    shown: bool = False,
+) -> list[Result]:
+    """`measure` of each sequence's transcript. With `scores`, all tokens but the first are its response."""
+    if batch_size is not None and batch_size < 1:
+        raise SpectralError(f"The batch size must be at least 1, not {batch_size}.")
+    # Longest first, so that a lack of memory shows at once, and like lengths share a pass.
+    order = sorted(range(len(sequences)), key=lambda at: -len(sequences[at]))
+    size = batch_size or len(order)
+    results, done = {}, 0
+    with progress_bar("profile", sum(map(len, sequences)), shown=shown) as advance, shortage_explained():
+        for start in range(0, len(order), size):
+            batch = order[start : start + size]
+            pairs = [
+                (sequences[at][:1], sequences[at][1:]) if scores else (sequences[at], []) for at in batch
+            ]
+            # Compiled code would skip the hooks, or be compiled again for each new shape.
+            with torch.compiler.set_stance("force_eager"), QuickProducts():
+                for at, transcript in zip(batch, decoding.read(model, pairs, scores=scores), strict=True):
+                    results[at] = measure(transcript)
+                    done += len(sequences[at])
+                    advance(done)
+    return [results[at] for at in range(len(sequences))]
