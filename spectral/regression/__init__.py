@@ -1,1 +1,1 @@
-"""Has a model's spectral signature moved? The pytest fixture and the comparison of runs."""
+"""Has a model changed? The pytest fixture and the comparison of runs."""

@@ -1,6 +1,7 @@
-"""Two recorded runs, compared layer by layer on the tasks that they share."""
+"""Recorded runs, compared layer by layer on the tasks that they share: two, or a series with its first."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from scipy.special import stdtrit
 from spectral.analysis.estimate import TAIL, Estimate, mean
 from spectral.errors import SpectralError
 from spectral.evidence.format import Run, open_run, read_manifest, run_folders
+from spectral.evidence.summaries import stored_spans
 from spectral.regression.layers import require_tolerance, round_off
 
 FEWEST_TYPES = 6
@@ -25,10 +27,15 @@ class Shift:
     before: np.ndarray
     """(layers,): mean α in A, weighted as the differences are."""
     layers: tuple[Estimate, ...]
-    """The intervals hold jointly, at 95%, over every layer of every suite compared."""
+    """The intervals hold jointly, at 95%, over every layer of every suite and run compared."""
     tolerance: float
     notes: tuple[str, ...]
     """What else differs."""
+
+    @property
+    def after(self) -> np.ndarray:
+        """(layers,): mean α in B."""
+        return self.before + np.array([layer.value for layer in self.layers])
 
     @property
     def moved(self) -> list[int]:
@@ -42,28 +49,46 @@ class Shift:
 
 @dataclass(frozen=True)
 class Comparison:
+    """B against A, in each suite that both have."""
+
     span: str
     shifts: tuple[Shift, ...]
     unpaired: tuple[str, ...]
-    """Suites that only one side has."""
+    """Suites that not every side has."""
 
     @property
     def moved(self) -> bool:
+        """Whether any layer did."""
         return any(shift.moved for shift in self.shifts)
 
 
 def compare_runs(a: Path, b: Path, span: str = "whole", tolerance: float | None = None) -> Comparison:
     """`a` and `b` are each a run, or a folder of runs, which are paired by suite."""
+    return compare_series([a, b], span, tolerance)[0]
+
+
+def compare_series(
+    folders: Sequence[Path], span: str = "whole", tolerance: float | None = None
+) -> list[Comparison]:
+    """Each later run or folder of runs against the first, in the suites that all have."""
     require_tolerance(tolerance)
-    first, second = _by_suite(a), _by_suite(b)
-    suites = [suite for suite in first if suite in second]
+    sides = [_by_suite(folder) for folder in folders]
+    suites = [suite for suite in sides[0] if all(suite in side for side in sides)]
     if not suites:
-        raise SpectralError(f"No suite is in both: {a} has {', '.join(first)}; {b} has {', '.join(second)}.")
-    shifts = tuple(
-        _shift(open_run(first[suite]), open_run(second[suite]), span, tolerance, len(suites))
-        for suite in suites
-    )
-    return Comparison(span, shifts, tuple(sorted(first.keys() ^ second.keys())))
+        held = "; ".join(
+            f"{folder} has {', '.join(side)}" for folder, side in zip(folders, sides, strict=True)
+        )
+        raise SpectralError(f"No suite is in {'both' if len(sides) == 2 else 'all'}: {held}.")
+    unpaired = tuple(sorted({suite for side in sides for suite in side} - set(suites)))
+    first = {suite: open_run(sides[0][suite]) for suite in suites}
+    count = len(suites) * (len(sides) - 1)
+    comparisons = []
+    for side in sides[1:]:
+        shifts = tuple(
+            _shift(first[suite], open_run(side[suite]), span, tolerance, count) for suite in suites
+        )
+        comparisons.append(Comparison(span, shifts, unpaired))
+    return comparisons
 
 
 def _by_suite(folder: Path) -> dict[str, Path]:
@@ -79,7 +104,7 @@ def _by_suite(folder: Path) -> dict[str, Path]:
     return found
 
 
-def _shift(a: Run, b: Run, span: str, tolerance: float | None, suites: int) -> Shift:
+def _shift(a: Run, b: Run, span: str, tolerance: float | None, shifts: int) -> Shift:
     name = f"alpha.{span}"
     _require_comparable(a, b, name)
     rows_a, rows_b = _shared_rows(a, b)
@@ -95,13 +120,13 @@ def _shift(a: Run, b: Run, span: str, tolerance: float | None, suites: int) -> S
     by_type = groups.max() + 1 >= FEWEST_TYPES
     groups = groups if by_type else np.arange(len(change))
     if tolerance is None:
-        tolerance = round_off(*(run.manifest.protocol["precision"] for run in (a, b)))
+        tolerance = round_off(a.protocol.precision, b.protocol.precision)
     layers = []
     for at, units in enumerate(_group_means(change, groups).T):
         estimate = mean(units, "task types" if by_type else "tasks")
         if estimate.n < 2 and not abs(estimate.value) <= tolerance:
             raise _refusal(a, b, f"layer {at} differs, and there are {estimate.reason}. Measure more tasks")
-        layers.append(_joint(estimate, suites * change.shape[1]))
+        layers.append(_joint(estimate, shifts * change.shape[1]))
     level = np.nanmean(_group_means(before, groups), 0)
     return Shift(a.manifest.suite, len(change), level, tuple(layers), tolerance, _notes(a, b, rows_a, rows_b))
 
@@ -112,18 +137,20 @@ def _refusal(a: Run, b: Run, cause: str) -> SpectralError:
 
 def _require_comparable(a: Run, b: Run, name: str) -> None:
     if name not in a or name not in b:
-        spans = [key.removeprefix("alpha.") for key in a.arrays if key.startswith("alpha.") and key in b]
+        spans = [span for span in stored_spans(a) if span in stored_spans(b)]
         raise _refusal(a, b, f"the spans in both are {', '.join(spans)}, and not {name.partition('.')[2]}")
     if (depths := [run[name].shape[1] for run in (a, b)])[0] != depths[1]:
         raise _refusal(a, b, f"one model has {depths[0]} layers and the other {depths[1]}")
-    if a.manifest.protocol["estimator"] != b.manifest.protocol["estimator"]:
+    if a.protocol.estimator != b.protocol.estimator:
         raise _refusal(a, b, "α was fitted by different estimators. Measure both with one release")
 
 
 def _shared_rows(a: Run, b: Run) -> tuple[np.ndarray, np.ndarray]:
     """Where the task lists differ, prompts are matched by their tokens: an id may be just a row's number."""
-    if a.manifest.protocol["tasks"] == b.manifest.protocol["tasks"]:
+    if a.protocol.tasks == b.protocol.tasks:
         return np.arange(len(a["id"])), np.arange(len(b["id"]))
+    if "tokens" not in a or "tokens" not in b:
+        raise _refusal(a, b, "their tasks differ, and one keeps no tokens by which to match prompts")
     first, second = _rows_by_prompt(a), _rows_by_prompt(b)
     shared = [key for key in first if key in second]
     if not shared:
@@ -166,18 +193,21 @@ def _notes(a: Run, b: Run, rows_a: np.ndarray, rows_b: np.ndarray) -> tuple[str,
         if first.get(key) != second.get(key)
     ]
     sizes = len(a["id"]), len(b["id"])
-    if a.manifest.protocol["tasks"] != b.manifest.protocol["tasks"] or len(rows_a) < max(sizes):
+    if a.protocol.tasks != b.protocol.tasks or len(rows_a) < max(sizes):
         notes.append(f"tasks: {sizes[0]} in A, {sizes[1]} in B; {len(rows_a)} are in both and have an α")
-    pairs = zip(a["tokens"][rows_a], b["tokens"][rows_b], strict=True)
-    if unlike := sum(not np.array_equal(x[x >= 0], y[y >= 0]) for x, y in pairs):
+    name, filler = ("tokens", -1) if "tokens" in a and "tokens" in b else ("pieces", "")
+    pairs = zip(a[name][rows_a], b[name][rows_b], strict=True)
+    if unlike := sum(not np.array_equal(x[x != filler], y[y != filler]) for x, y in pairs):
         notes.append(f"tokens: {unlike} of {len(rows_a)} transcripts differ, which moves α by itself")
     return tuple(notes)
 
 
 def _conditions(run: Run) -> dict[str, object]:
-    protocol, details = run.manifest.protocol, run.manifest.details
+    details = run.manifest.details
+    # Other tasks and other tokens are counted instead.
     return (
-        {key: value for key, value in protocol.items() if key != "tasks"}
-        | {key: details.get(key) for key in ("architecture", "hidden", "device", "batch_size")}
+        run.protocol.model_dump(exclude={"tasks", "tokens"})
+        | {key: details.get(key) for key in ("architecture", "hidden", "device")}
+        | {"batch_size": run["batch_size"].max() if "batch_size" in run else None}
         | {f"{library} version": version for library, version in details.get("versions", {}).items()}
     )

@@ -9,17 +9,19 @@ if TYPE_CHECKING:
 
 UPDATE = "--spectral-update"
 _WRITTEN = "spectral_baseline_written"
+_OUTDATED = "spectral_baseline_outdated"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Adds the option that writes baselines."""
     parser.getgroup("spectral_regression").addoption(
-        UPDATE, action="store_true", help="Accept the profiles that spectral_regression finds as baselines."
+        UPDATE, action="store_true", help="Write spectral_regression's baselines from today's models."
     )
 
 
 @pytest.fixture
 def spectral_regression(request: pytest.FixtureRequest) -> "SpectralRegression":
-    """`spectral_regression.check(model, tokenizer, prompts=None)` fails if a layer's α has moved.
+    """`spectral_regression.check(model, tokenizer, prompts=None)` fails if α or the output has moved.
 
     The model reads fixed text, and is not altered. Baselines are JSON files in `spectral_baselines/` beside
     the test, to be committed. Only `pytest --spectral-update` writes them.
@@ -32,12 +34,25 @@ def spectral_regression(request: pytest.FixtureRequest) -> "SpectralRegression":
         update=request.config.getoption(UPDATE),
         # Properties reach the summary from xdist's workers too.
         on_write=lambda path: request.node.user_properties.append((_WRITTEN, str(path))),
+        on_outdated=lambda path: request.node.user_properties.append((_OUTDATED, str(path))),
     )
 
 
 def pytest_terminal_summary(terminalreporter: "pytest.TerminalReporter", config: pytest.Config) -> None:
+    """Lists the baselines that were written, or else those that should be."""
     if config.getoption(UPDATE):
-        reports = (report for group in terminalreporter.stats.values() for report in group)
-        properties = (pair for report in reports for pair in getattr(report, "user_properties", ()))
-        paths = sorted({path for key, path in properties if key == _WRITTEN})
+        paths = _noted(terminalreporter, _WRITTEN)
         terminalreporter.write_line("\n  ".join([f"Spectral baselines written: {len(paths)}", *paths]))
+    elif paths := _noted(terminalreporter, _OUTDATED):
+        # Not a warning, which would fail the suites that make warnings errors.
+        advice = (
+            "These spectral baselines hold α alone, so they cannot see a change in the final norm or the "
+            f"output layer. With a model that you trust, run pytest {UPDATE} to add its output:"
+        )
+        terminalreporter.write_line("\n  ".join([advice, *paths]))
+
+
+def _noted(terminalreporter: "pytest.TerminalReporter", note: str) -> list[str]:
+    reports = (report for group in terminalreporter.stats.values() for report in group)
+    properties = (pair for report in reports for pair in getattr(report, "user_properties", ()))
+    return sorted({path for key, path in properties if key == note})

@@ -1,14 +1,66 @@
 """A comparison of runs, as text."""
 
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from tabulate import tabulate
+
 from spectral.regression.comparison import Comparison, Shift
 from spectral.regression.layers import ranges
 
 
 def describe(comparison: Comparison) -> str:
+    """A table of layers for each suite, what else differs, and a last line for each."""
     blocks = [_suite(shift, comparison.span) for shift in comparison.shifts]
     if comparison.unpaired:
         blocks.append(f"Not compared, being on one side only: {', '.join(comparison.unpaired)}")
     return "\n\n".join([*blocks, "\n".join(map(_outcome, comparison.shifts))])
+
+
+def series_names(folders: Sequence[Path]) -> list[str]:
+    """Each path without the start and the end that all share: `step10` for `runs/step10/texts`."""
+    paths = [Path(os.path.normpath(folder.absolute())).parts for folder in folders]
+    if len(set(paths)) == 1:
+        return [str(folder) for folder in folders]
+    for end, rest in ((0, slice(1, None)), (-1, slice(-1))):
+        while min(map(len, paths)) > 1 and len({parts[end] for parts in paths}) == 1:
+            paths = [parts[rest] for parts in paths]
+    return [str(Path(*parts)) for parts in paths]
+
+
+def describe_series(names: Sequence[str], comparisons: Sequence[Comparison]) -> str:
+    """For each suite, a line for each run. `names` starts with the run that the others are compared with."""
+    blocks = []
+    for shifts in zip(*(comparison.shifts for comparison in comparisons), strict=True):
+        rows = [[names[0], f"{np.nanmean(shifts[0].before):.3f}", "", "", ""]]
+        rows += [_step(name, shift) for name, shift in zip(names[1:], shifts, strict=True)]
+        headers = ["run", "mean α", "mean Δα", "largest Δα", "layers moved"]
+        lines = [
+            f"{shifts[0].suite}: α of the span {comparisons[0].span}, each run less {names[0]}",
+            tabulate(rows, headers, "plain", disable_numparse=True),
+        ]
+        # A series is of other weights, by design.
+        topics = dict.fromkeys(note.partition(":")[0] for shift in shifts for note in shift.notes)
+        if others := [topic for topic in topics if topic not in ("model", "weights")]:
+            lines.append(f"Also different: {', '.join(others)}. Compare two runs to see how.")
+        blocks.append("\n".join(lines))
+    if unpaired := comparisons[0].unpaired:
+        blocks.append(f"Not compared, since not every side has it: {', '.join(unpaired)}")
+    return "\n\n".join(blocks)
+
+
+def _step(name: str, shift: Shift) -> list[str]:
+    change = shift.after - shift.before
+    most = np.nanargmax(abs(change))
+    return [
+        name,
+        f"{np.nanmean(shift.after):.3f}",
+        f"{np.nanmean(change):+.5f}",
+        f"{change[most]:+.5f} at layer {most}",
+        ranges(shift.moved) or "none shown",
+    ]
 
 
 def _suite(shift: Shift, span: str) -> str:
@@ -19,9 +71,8 @@ def _suite(shift: Shift, span: str) -> str:
     ]
     for at, layer in enumerate(shift.layers):
         interval = f"{layer.low:+9.5f} to {layer.high:+9.5f}"
-        lines.append(
-            f"{at:5}  {shift.before[at]:6.3f}  {layer.value:+9.5f} {interval}{'  moved' * (at in moved)}"
-        )
+        mark = "  moved" if at in moved else ""
+        lines.append(f"{at:5}  {shift.before[at]:6.3f}  {layer.value:+9.5f} {interval}{mark}")
     lines.append("Also different:" if shift.notes else "Nothing else differs.")
     return "\n".join([*lines, *(f"  {note}" for note in shift.notes)])
 

@@ -4,11 +4,14 @@ import numpy as np
 import pytest
 from recorded import plain_plan, status_of, tiny_plan
 from scipy import stats
+from synthetic import MODEL_PROTOCOL
 from tiny import save_tiny, tiny_model
 
 from spectral.evidence.format import Job, Manifest
+from spectral.evidence.protocol import ModelProtocol
 from spectral.evidence.store import Plan, record
-from spectral.regression.comparison import compare_runs
+from spectral.regression.comparison import compare_runs, compare_series
+from spectral.report.figures.comparison import draw_series
 
 RNG = np.random.default_rng(0)
 ALPHA = RNG.normal(1, 0.3, (24, 10))
@@ -19,7 +22,7 @@ def stored(out, alpha=ALPHA, *, types=8, prompts=None, suite="texts", details=No
     prompts = rows if prompts is None else np.array(prompts)
     arrays = {"alpha.whole": alpha, "id": rows.astype(str), "kind": (prompts % types).astype(str)}
     arrays |= {"tokens": np.c_[prompts, prompts], "prompt_length": np.ones_like(rows)}
-    protocol = {"precision": "float32", "tasks": str(prompts), "estimator": {}} | protocol
+    protocol = MODEL_PROTOCOL | {"tasks": str(prompts)} | protocol
     manifest = Manifest(
         kind="model",
         subject="m",
@@ -97,7 +100,7 @@ def test_other_task_lists_are_paired_by_prompt_and_not_by_id(a, tmp_path):
 
 
 def test_what_else_differs_is_stated(a, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("spectral.evidence.store.version", lambda name: "9.9")
+    monkeypatch.setattr("spectral.evidence.provenance.version", lambda name: "9.9")
     stored(tmp_path / "b", precision="float16", format="chat\x1b[2J", details={"device": "H100"})
     stored(tmp_path / "b", suite="ood")
     assert status_of("compare", a.parent, tmp_path / "b") == 0
@@ -105,6 +108,27 @@ def test_what_else_differs_is_stated(a, tmp_path, monkeypatch, capsys):
     for words in ("precision: float32 in A, float16 in B", r"chat\x1b[2J in B", "H100 in B", "torch version"):
         assert words in said
     assert "on one side only: ood" in said
+
+
+def test_a_series_is_compared_with_its_first_in_the_order_given(tmp_path, capsys):
+    steps = {"step500": 0, "step1000": 0, "step2000": 0.25, "step10000": 0.5}
+    runs = [
+        stored(tmp_path / name, ALPHA + rise * (np.arange(10) > 6), weights=name)
+        for name, rise in steps.items()
+    ]
+    assert status_of("compare", *runs, "--figure", tmp_path / "series.png") == 1
+    lines = capsys.readouterr().out.splitlines()[2:]
+    assert [line.split()[0] for line in lines] == list(steps)
+    assert lines[1].endswith("none shown") and "+0.50000 at layer" in lines[3] and lines[3].endswith("7-9")
+    assert (tmp_path / "series.png").exists()
+    assert status_of("compare", runs[0], runs[1], runs[0]) == 0
+
+    figure = draw_series([f"{'very-long-' * 20}{name}" for name in steps], compare_series(runs))
+    levels, changes = figure.axes[:2]
+    assert [line.get_ydata()[9] - ALPHA[:, 9].mean() for line in levels.lines] == pytest.approx(
+        [0, 0, 0.25, 0.5]
+    )
+    assert changes.get_yticklabels()[-1].get_text().endswith("step10000")
 
 
 def twice(out):
@@ -116,7 +140,13 @@ def unfinished(out):
     plan = plain_plan(lambda job: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         record(
-            replace(plan, manifest=plan.manifest.model_copy(update={"kind": "model", "suite": "texts"})), out
+            replace(
+                plan,
+                manifest=plan.manifest.model_copy(
+                    update={"kind": "model", "suite": "texts", "protocol": ModelProtocol(**MODEL_PROTOCOL)}
+                ),
+            ),
+            out,
         )
     return out
 

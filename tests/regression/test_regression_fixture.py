@@ -2,20 +2,22 @@ import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import torch
-from tiny import tiny_model, tiny_tokenizer
+from tiny import downloaded, tiny_model, tiny_tokenizer
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from spectral.errors import SpectralError
-from spectral.models.source import locate
-from spectral.regression.baseline import Profile, require_same
+from spectral.regression.baseline import Signature, read_baseline, require_same
 from spectral.regression.fixture import SpectralRegression
-from spectral.regression.profile import default_texts, take_profile
+from spectral.regression.signature import default_texts, take_signature
 
 TEXTS = default_texts()[::6]
+VERSION_1 = Path(__file__).with_name("baseline_version_1.json")
+"""Of `tiny_model()` on the default texts, as release 0.1.0 wrote it."""
 USERS_TEST = """
 import users
 
@@ -52,7 +54,9 @@ def perturb(model, layer, share):
     return model
 
 
-def test_the_life_of_a_baseline(pytester, monkeypatch, tokenizer):
+@pytest.fixture
+def users_suite(pytester, monkeypatch, tokenizer):
+    """What the user's test reads, its baseline's path, and a way to run it."""
     users = SimpleNamespace(model=tiny_model(), tokenizer=tokenizer)
     monkeypatch.setitem(sys.modules, "users", users)
     pytester.makepyfile(test_mine=USERS_TEST)
@@ -63,6 +67,11 @@ def test_the_life_of_a_baseline(pytester, monkeypatch, tokenizer):
         result.assert_outcomes(**outcomes)
         result.stdout.fnmatch_lines([f"*{words}*" for words in says])
 
+    return users, baseline, run
+
+
+def test_the_life_of_a_baseline(users_suite):
+    users, baseline, run = users_suite
     run(failed=1, says=["no baseline yet", "pytest --spectral-update"])
     assert not baseline.parent.parent.exists()
     run("--spectral-update", passed=1, says=["baselines written: 1", baseline])
@@ -78,8 +87,46 @@ def test_the_life_of_a_baseline(pytester, monkeypatch, tokenizer):
     run(passed=1, says=[])
 
     baseline.write_bytes(first[:200])
-    run(failed=1, says=["baseline is damaged", "--spectral-update"])
+    run(failed=1, says=["is damaged", "--spectral-update"])
     assert baseline.read_bytes() == first[:200]
+
+
+def test_a_first_version_baseline_compares_and_says_what_it_cannot_see(users_suite):
+    users, baseline, run = users_suite
+    baseline.parent.mkdir(parents=True)
+    baseline.write_bytes(VERSION_1.read_bytes())
+    run(
+        "-Werror::UserWarning",
+        passed=1,
+        says=["cannot see a change in the final norm*--spectral-update", baseline],
+    )
+    assert baseline.read_bytes() == VERSION_1.read_bytes()
+    with pytest.raises(SpectralError, match="2 of 3 layers moved"):
+        require_same(read_baseline(baseline), take_signature(perturb(tiny_model(), 1, 0.1), users.tokenizer))
+
+    run("--spectral-update", passed=1, says=["baselines written: 1"])
+    users.model.model.norm.weight.data.zero_()
+    run(failed=1, says=["The output moved"])
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil"),
+    [
+        ("lm_head", lambda weight: weight.normal_(0, 0.2)),
+        ("model.norm", torch.zero_),
+        ("model.norm", lambda weight: weight.mul_(1.01)),
+    ],
+)
+def test_a_change_after_the_last_block_fails_though_no_layer_moves(check, name, spoil):
+    model = tiny_model()
+    torch.manual_seed(1)
+    spoil(model.get_submodule(name).weight.data)
+    with fails("^The output moved") as failure:
+        check(model)
+    size = float(re.search(r"changed by (\S+)", str(failure.value))[1])
+    check(model, output_tolerance=size * 1.01)
+    with fails("^The output moved"):
+        check(model, output_tolerance=size * 0.99)
 
 
 def test_the_plugin_imports_nothing_heavy():
@@ -99,17 +146,17 @@ def test_the_size_that_a_failure_gives_is_the_tolerance_that_passes(check):
     with fails("1 of 3 layers moved: 2. ") as failure:
         check(model)
     size = float(re.search(r"\n +2 +(\S+)", str(failure.value))[1])
-    check(model, tolerance=size * 1.01)
+    check(model, tolerance=size * 1.01, output_tolerance=1)
     with fails("layer 2"):
         check(model, tolerance=size * 0.99)
 
 
 def test_a_change_is_traced_back_to_where_it_rises_out_of_the_noise():
-    def profile(*alpha):
-        return Profile(precision="float32", estimator="", prompts="", tokens="", alpha=[list(alpha)])
+    def signature(*alpha):
+        return Signature(precision="float32", estimator="", prompts="", tokens="", logprob=[0], alpha=[alpha])
 
     with pytest.raises(SpectralError, match=r"2 of 5 layers moved: 3-4\. The first affected is layer 2\."):
-        require_same(profile(0, 0, 0, 0, 0), profile(1e-5, 1e-7, 2e-5, 1e-4, 1e-3))
+        require_same(signature(0, 0, 0, 0, 0), signature(1e-5, 1e-7, 2e-5, 1e-4, 1e-3))
 
 
 def test_a_lora_adapter_counts_from_its_layer_and_only_while_it_is_on(check):
@@ -148,8 +195,9 @@ def test_a_baseline_of_something_else_is_said_to_be_so(check, tmp_path):
     with fails("of 3 layers, and this one has 2"):
         check(tiny_model(layers=2))
     content = json.loads((tmp_path / "test.json").read_text())
-    edits = {"version 2, newer": {"version": 2}, "another estimator": {"estimator": ""}}
-    for words, edit in (edits | {"damaged": {"alpha": [[1], []]}}).items():
+    edits = {"version 3, newer": {"version": 3}, "another estimator": {"estimator": ""}}
+    edits |= {"is damaged": {"alpha": [[1], []]}, "damaged": {"logprob": None}}
+    for words, edit in edits.items():
         (tmp_path / "test.json").write_text(json.dumps(content | edit))
         with fails(words):
             check(tiny_model())
@@ -162,6 +210,10 @@ def test_a_collapsed_model_fails_and_a_broken_one_is_never_accepted(check, tmp_p
         check(model)
     with pytest.raises(SpectralError, match="Layer 1 gave NaN"):
         check(perturb(tiny_model(), 1, torch.nan), update=True)
+    model = tiny_model()
+    model.lm_head.weight.data[0] = torch.nan
+    with pytest.raises(SpectralError, match="The output layer gave NaN"):
+        check(model, update=True)
     assert (tmp_path / "test.json").read_bytes() == before
 
 
@@ -170,10 +222,8 @@ def test_a_collapsed_model_fails_and_a_broken_one_is_never_accepted(check, tmp_p
     [
         ({"prompts": []}, "one or more strings"),
         ({"prompts": [TEXTS[0], "a"]}, r"prompts\[1\] has 1 tokens"),
-        ({"prompts": [TEXTS[0] * 50]}, "context is 1,024"),
-        ({"model": tiny_model(vocab_size=100)}, "tokenizer is not this model's"),
-        ({"model": "gpt2"}, "not a transformers causal"),
-        ({"batch_size": 0}, "at least 1"),
+        ({"prompts": [TEXTS[0] * 50]}, r"prompts\[0\] has .* context is 1,024"),
+        ({"output_tolerance": -1}, "zero or more"),
         ({"tolerance": float("nan")}, "zero or more"),
     ],
 )
@@ -193,17 +243,14 @@ def test_no_two_checks_share_a_file(tmp_path, tokenizer):
 
 @pytest.mark.hub
 def test_smollm2_passes_until_one_block_is_perturbed():
-    try:
-        folder = locate("smol135m").fetch_weights()
-    except SpectralError as error:
-        pytest.skip(str(error))
+    folder = downloaded("smol135m").folder
     model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     tokenizer, texts, threads = AutoTokenizer.from_pretrained(folder), TEXTS[-2:], torch.get_num_threads()
-    baseline = take_profile(model, tokenizer, texts)
+    baseline = take_signature(model, tokenizer, texts)
     torch.set_num_threads(2 if threads == 1 else 1)
     try:
-        require_same(baseline, take_profile(model, tokenizer, texts, batch_size=2))
+        require_same(baseline, take_signature(model, tokenizer, texts, batch_size=2))
     finally:
         torch.set_num_threads(threads)
     with pytest.raises(SpectralError, match=r"-29\. The first affected is layer 12\."):
-        require_same(baseline, take_profile(perturb(model, 12, 0.1), tokenizer, texts))
+        require_same(baseline, take_signature(perturb(model, 12, 0.1), tokenizer, texts))

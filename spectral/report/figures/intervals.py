@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from spectral.analysis.estimate import Estimate
-from spectral.report.figures.style import COLOURS, PRINTED, canvas, literal
+from spectral.report.figures.style import COLOURS, PRINTED, canvas, wrapped
 
 
 def tall_canvas(lines: int, panels: int = 1) -> tuple[Figure, list[Axes]]:
@@ -38,7 +38,7 @@ def forest(
         heights = [labels.index(label) for label in printed]
         panel.plot(list(printed.values()), heights, "D", ms=6, mfc="none", color=PRINTED, label="printed")
     panel.axvline(null, color="black", linewidth=0.7)
-    panel.set_yticks(range(len(labels)), map(literal, labels))
+    panel.set_yticks(range(len(labels)), map(wrapped, labels))
     panel.set_ylim(len(labels) - 0.5, -0.5)
     panel.set_yticks(np.arange(len(labels)) + 0.5, minor=True)
     panel.tick_params(axis="y", which="both", length=0)

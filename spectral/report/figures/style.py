@@ -1,5 +1,6 @@
 """What all figures share. They are drawn without pyplot, so no global state is touched."""
 
+import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,8 @@ PRINTED = "#888888"
 
 @dataclass(frozen=True)
 class Drawn:
+    """A figure of the report."""
+
     name: str
     """The file's name, without its suffix."""
     caption: str
@@ -49,7 +52,20 @@ def literal(text: str) -> str:
     return printable(text).replace("$", r"\$")
 
 
+def wrapped(name: str, width: int = 32, lines: int = 2) -> str:
+    """A `literal` name on so many lines. A longer one loses its middle, since names differ at the ends."""
+    name = " ".join(printable(name).split())
+    half = width * lines // 2
+    if len(name) > 2 * half:
+        name = f"{name[: half - 1]}…{name[-half:]}"
+    parts = textwrap.wrap(name, width)
+    if len(parts) > lines:
+        parts = [name[start : start + width] for start in range(0, len(name), width)]
+    return literal("\n".join(parts))
+
+
 def figure_format(path: Path) -> str:
+    """The format that a file's name asks for."""
     kind = path.suffix[1:].lower()
     if kind not in ("png", "svg", "pdf"):
         raise SpectralError(f"A figure is saved as .png, .svg or .pdf, not as {path.name}.")
@@ -57,5 +73,6 @@ def figure_format(path: Path) -> str:
 
 
 def save(figure: Figure, path: Path) -> None:
+    """In the format that the file's name asks for."""
     with replacing(path) as file:
         figure.savefig(file, format=figure_format(path), dpi=90)
