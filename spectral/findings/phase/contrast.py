@@ -1,6 +1,7 @@
 """Do two groups of a run's tasks differ: as they are, at equal length and repetition, and beyond the twin?"""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +11,8 @@ from spectral.analysis.adjustment import adjusted_difference, curve, matched
 from spectral.analysis.estimate import Estimate, finite_mean, welch
 from spectral.errors import SpectralError
 from spectral.evidence.format import Run
-from spectral.evidence.summaries import stored_spans, token_counts
+from spectral.evidence.spans import SPANS
+from spectral.evidence.summaries import token_counts
 from spectral.findings.phase.task_types import UNIT
 
 GROUPINGS = ("category", "kind", "correct", "parsed", "cut_off")
@@ -19,13 +21,19 @@ _FEWEST_MATCHED = 5
 _MATCHED_SHARE = 0.1
 """Of the smaller group's size: how many texts of each group need a match in the other."""
 _MOST_TERMS = 12
+_MOST_LISTED = 25
 
 
 @dataclass(frozen=True, eq=False)
 class Groups:
-    """Two groups of a run's tasks. Each method takes one value for every task of the run."""
+    """Two groups of a run's tasks. A difference takes one value for every task of the run."""
 
     names: tuple[str, str]
+    span: str
+    alpha: np.ndarray
+    """(the run's tasks, layers), of that span."""
+    too_short: int
+    """How many of the groups' tasks have no α, and are left out."""
     rows: np.ndarray
     """The run's tasks that are in either group and have an α. The arrays below follow these."""
     first: np.ndarray
@@ -33,6 +41,10 @@ class Groups:
     unit: str
     tokens: np.ndarray
     distinct: np.ndarray
+
+    def mean_alpha(self, layer: int | None = None) -> np.ndarray:
+        """For every task of the run, α over all layers, or of one."""
+        return _over_layers(self.alpha, layer)
 
     def sides(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """An array that follows `rows`, split into the two groups."""
@@ -99,7 +111,67 @@ class Contrast:
     """At equal length, repetition and α of the untrained twin."""
 
 
-def group_labels(run: Run, by: str = "category") -> np.ndarray:
+def groups_in(run: Run, by: str = "category") -> list[str]:
+    """The run's groups, in the order in which they first appear."""
+    return [label for label in dict.fromkeys(_labels(run, by).tolist()) if label]
+
+
+def usual_pair(groups: Sequence[str]) -> tuple[str, str] | None:
+    """The two to contrast if none are named: the paper's, or the only two that there are."""
+    if set(_PAPERS_GROUPS) <= set(groups):
+        return _PAPERS_GROUPS
+    return (groups[0], groups[1]) if len(groups) == 2 else None
+
+
+def two_groups(
+    run: Run, by: str = "category", names: tuple[str, str] | None = None, span: str = "whole"
+) -> Groups:
+    """The groups in `names`, or else the usual pair, with the lengths that they have in this span."""
+    alpha, labels = _alpha(run, span), _labels(run, by)
+    names = _chosen(groups_in(run, by), by, names)
+    members = np.isin(labels, names)
+    rows = np.flatnonzero(members & np.isfinite(alpha).any(1))
+    for name in names:
+        if name not in labels[rows]:
+            raise SpectralError(f"No text of {name!r} has an α for the span {span}: it is too short in all.")
+    tokens, distinct = token_counts(run, [span])[span]
+    first = labels[rows] == names[0]
+    units, unit = _units(run["kind"][rows], first)
+    too_short = int(members.sum()) - len(rows)
+    return Groups(names, span, alpha, too_short, rows, first, units, unit, tokens[rows], distinct[rows])
+
+
+def contrast_alpha(groups: Groups, twin: Run | None = None, layer: int | None = None) -> Contrast:
+    """The three differences in α: of one layer, or of the mean over all. `twin` read the same transcripts."""
+    alpha = groups.mean_alpha(layer)
+    if twin is None:
+        reason = "no untrained twin is recorded; `spectral twin RUN` adds one"
+        beyond_twin = Estimate(math.nan, unit=groups.unit, reason=reason)
+    elif f"alpha.{groups.span}" not in twin:
+        reason = f"the untrained twin has no α for the span {groups.span}"
+        beyond_twin = Estimate(math.nan, unit=groups.unit, reason=reason)
+    else:
+        untrained = _alpha(twin, groups.span)
+        if untrained.shape != groups.alpha.shape:
+            raise SpectralError(f"{twin.path} is not this run's twin: it has other tasks or layers.")
+        # Fitted, not subtracted: the twin's scale depends on the architecture and its initialisation.
+        beyond_twin = groups.controlled(alpha, _over_layers(untrained, layer))
+    return Contrast(groups.raw(alpha), groups.controlled(alpha), beyond_twin)
+
+
+def _over_layers(alpha: np.ndarray, layer: int | None) -> np.ndarray:
+    return finite_mean(alpha, 1) if layer is None else alpha[:, layer].astype(float)
+
+
+def _alpha(run: Run, span: str) -> np.ndarray:
+    if run.manifest.kind != "model":
+        raise SpectralError(f"{run.path} is a corpus's run, which has no groups of tasks.")
+    if span not in SPANS:
+        raise SpectralError(f"The spans are {', '.join(SPANS)}, and not {span}.")
+    return run[f"alpha.{span}"]
+
+
+def _labels(run: Run, by: str) -> np.ndarray:
     """Each task's group; "" where it has none."""
     if by not in GROUPINGS:
         raise SpectralError(
@@ -111,61 +183,18 @@ def group_labels(run: Run, by: str = "category") -> np.ndarray:
     return np.where(run[by], "true", "false") if run[by].dtype == bool else run[by]
 
 
-def two_groups(
-    run: Run, by: str = "category", names: tuple[str, str] | None = None, span: str = "whole"
-) -> Groups:
-    """The groups in `names`; by default the only two that there are, or the paper's two."""
-    labels = group_labels(run, by)
-    names = _chosen(labels, by, names)
-    rows = np.flatnonzero(np.isin(labels, names) & np.isfinite(_alpha(run, span)).any(1))
-    for name in names:
-        if name not in labels[rows]:
-            raise SpectralError(f"No text of {name!r} has an α for the span {span}: it is too short in all.")
-    tokens, distinct = token_counts(run, [span])[span]
-    first = labels[rows] == names[0]
-    return Groups(names, rows, first, *_units(run["kind"][rows], first), tokens[rows], distinct[rows])
-
-
-def contrast_alpha(
-    run: Run, groups: Groups, twin: Run | None = None, span: str = "whole", layer: int | None = None
-) -> Contrast:
-    """The three differences in α: of one layer, or of the mean over all."""
-    layers = slice(None) if layer is None else slice(layer, layer + 1)
-    alpha = finite_mean(_alpha(run, span)[:, layers], 1)
-    if twin is None:
-        beyond_twin = Estimate(math.nan, unit=groups.unit, reason="no untrained twin is recorded")
-    elif not np.array_equal(twin["id"], run["id"]):
-        raise SpectralError(f"The twin {twin.path} did not read the tasks of {run.path}.")
-    else:
-        # Fitted, not subtracted: the twin's scale depends on the architecture and its initialisation.
-        beyond_twin = groups.controlled(alpha, finite_mean(_alpha(twin, span)[:, layers], 1))
-    return Contrast(groups.raw(alpha), groups.controlled(alpha), beyond_twin)
-
-
-def _alpha(run: Run, span: str) -> np.ndarray:
-    if f"alpha.{span}" not in run:
-        raise SpectralError(f"The spans in {run.path} are {', '.join(stored_spans(run))}, and not {span}.")
-    return run[f"alpha.{span}"]
-
-
-def _chosen(labels: np.ndarray, by: str, names: tuple[str, str] | None) -> tuple[str, str]:
-    present = [label for label in dict.fromkeys(labels.tolist()) if label]
-    listed = ", ".join(repr(label[:60]) for label in present[:12]) + (", ..." if len(present) > 12 else "")
-    if len(present) < 2:
-        found = f"only {listed}" if present else "none"
-        remedy = (
-            " Name the task file's column with measure --column category=COLUMN." if by == "category" else ""
-        )
+def _chosen(groups: list[str], by: str, names: tuple[str, str] | None) -> tuple[str, str]:
+    listed = ", ".join(repr(group[:60]) for group in groups[:_MOST_LISTED])
+    if len(groups) > _MOST_LISTED:
+        listed += " and others"
+    if len(groups) < 2:
+        found = f"only {listed}" if groups else "none"
+        remedy = " Name the file's column with measure --column category=COLUMN." if by == "category" else ""
         raise SpectralError(f"A contrast needs two groups, and by {by} this run has {found}.{remedy}")
+    names = names or usual_pair(groups)
     if names is None:
-        if set(_PAPERS_GROUPS) <= set(present):
-            return _PAPERS_GROUPS
-        if len(present) > 2:
-            raise SpectralError(
-                f"By {by} there are {len(present)} groups: {listed}. Pick two with --groups A B."
-            )
-        return present[0], present[1]
-    if names[0] == names[1] or not set(names) <= set(present):
+        raise SpectralError(f"By {by} there are {len(groups)} groups: {listed}. Pick two with --groups A B.")
+    if names[0] == names[1] or not set(names) <= set(groups):
         raise SpectralError(f"Cannot contrast {names[0]!r} with {names[1]!r}. Pick two of {listed}.")
     return names
 

@@ -1,0 +1,140 @@
+"""A contrast of two groups, in words and as JSON."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from tabulate import tabulate
+
+from spectral.analysis.estimate import Estimate
+from spectral.findings.phase.contrast import Contrast, Groups
+
+LABELS = {
+    "raw": "raw",
+    "controlled": "at equal length and repetition",
+    "beyond_twin": "beyond the untrained twin",
+}
+
+
+def contrast_json(groups: Groups, contrast: Contrast, by_layer: Sequence[Contrast]) -> dict[str, Any]:
+    """An estimate that cannot be had is null, and so is an interval. `notes` says why."""
+    return {
+        "span": groups.span,
+        "groups": _described(groups),
+        **_estimates_json(contrast),
+        "sentence": sentence(groups, contrast),
+        "notes": _notes(groups, contrast),
+        "layers": [{"layer": at} | _estimates_json(layer) for at, layer in enumerate(by_layer)],
+    }
+
+
+def contrast_text(groups: Groups, contrast: Contrast) -> str:
+    """The two groups, the three differences, and the sentence."""
+    sides = [
+        [side["name"], side["texts"], side["tokens"], side["distinct_tokens"], side["alpha"]]
+        for side in _described(groups)
+    ]
+    headers = ["group", "texts", "mean tokens", "distinct", "mean α"]
+    differences = [[label, *_cells(getattr(contrast, field))] for field, label in LABELS.items()]
+    blocks = [
+        tabulate(sides, headers, "plain", floatfmt=("", "", ".0f", ".0f", ".3f"), disable_numparse=[0]),
+        tabulate(
+            differences, ["first less second", "Δα", "95% interval", "n"], "plain", disable_numparse=True
+        ),
+        "\n".join(_notes(groups, contrast)),
+        sentence(groups, contrast),
+    ]
+    return "\n\n".join(filter(None, blocks))
+
+
+def sentence(groups: Groups, contrast: Contrast) -> str:
+    """What a reader may conclude. An interval that holds zero is never called no difference."""
+    first, second = (f'"{name}"' for name in groups.names)
+    raw, controlled, beyond = contrast.raw, contrast.controlled, contrast.beyond_twin
+    if not raw.has_interval:
+        return f"Whether α differs between {first} and {second} cannot be told: {raw.reason}."
+    differs = f"α is {_size(raw)} for {first} than for {second}"
+    alike = f"α does not clearly differ between {first} and {second}"
+    if not controlled.has_interval:
+        if _excludes_zero(raw):
+            return f"{differs}, but length or repetition may be why: {controlled.reason}."
+        return (
+            f"{alike} (95% interval {_interval(raw)}), but length may hide a difference: {controlled.reason}."
+        )
+    interval = f"(95% interval {_interval(controlled)})"
+    if not _excludes_zero(controlled):
+        if _excludes_zero(raw):
+            return f"{differs}, but no clear difference is left at equal length and repetition {interval}."
+        return f"{alike}, as they are or at equal length and repetition {interval}."
+    found = (
+        f"At equal length and repetition, α is {_size(controlled)} for {first} than for {second} {interval}"
+    )
+    if not beyond.has_interval:
+        return f"{found}."
+    if _excludes_zero(beyond):
+        return f"{found}, and it is {_size(beyond)} once an untrained twin is allowed for."
+    return f"{found}, but no clear difference is left once an untrained twin is allowed for."
+
+
+def _excludes_zero(estimate: Estimate) -> bool:
+    return estimate.low > 0 or estimate.high < 0
+
+
+def _size(estimate: Estimate) -> str:
+    return f"{abs(estimate.value):.{_decimals(estimate)}f} {'higher' if estimate.value > 0 else 'lower'}"
+
+
+def _interval(estimate: Estimate) -> str:
+    return " to ".join(f"{end:+.{_decimals(estimate)}f}" for end in (estimate.low, estimate.high))
+
+
+def _decimals(estimate: Estimate) -> int:
+    """Three, or more where they would hide a narrow interval."""
+    width = estimate.high - estimate.low
+    return max(3, 1 - math.floor(math.log10(width))) if width > 0 else 3
+
+
+def _cells(estimate: Estimate) -> list[str]:
+    if math.isnan(estimate.value):
+        return ["none", "", ""]
+    return [
+        f"{estimate.value:+.{_decimals(estimate)}f}",
+        _interval(estimate) if estimate.has_interval else "none",
+        f"{estimate.n} {estimate.unit}",
+    ]
+
+
+def _estimates_json(contrast: Contrast) -> dict[str, Any]:
+    return {field: _estimate_json(getattr(contrast, field)) for field in LABELS}
+
+
+def _estimate_json(estimate: Estimate) -> dict[str, Any] | None:
+    if math.isnan(estimate.value):
+        return None
+    interval = [estimate.low, estimate.high] if estimate.has_interval else None
+    return {"estimate": estimate.value, "interval": interval, "n": estimate.n, "unit": estimate.unit}
+
+
+def _described(groups: Groups) -> list[dict[str, Any]]:
+    tokens, distinct = groups.sides(groups.tokens), groups.sides(groups.distinct)
+    alpha = groups.unit_means(groups.mean_alpha())
+    return [
+        {
+            "name": name,
+            "texts": len(tokens[side]),
+            "tokens": float(tokens[side].mean()),
+            "distinct_tokens": float(distinct[side].mean()),
+            "alpha": float(alpha[side].mean()),
+        }
+        for side, name in enumerate(groups.names)
+    ]
+
+
+def _notes(groups: Groups, contrast: Contrast) -> list[str]:
+    reasons = dict.fromkeys(getattr(contrast, field).reason for field in LABELS)
+    notes = [f"{reason[0].upper()}{reason[1:]}." for reason in reasons if reason]
+    if groups.too_short:
+        notes.append(f"Texts left out, having no α for the span {groups.span}: {groups.too_short}.")
+    if contrast.controlled.has_interval and not groups.overlap(groups.distinct / groups.tokens):
+        notes.append("The groups hardly overlap in repetition, so the adjustment rests on the curve's shape.")
+    return notes
