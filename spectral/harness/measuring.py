@@ -40,7 +40,7 @@ class Measurer:
         """Why each subject that was asked for could not be measured, wholly or in part."""
 
     def measure(self, key: str, suite: str) -> Run:
-        """The run of this suite: from the cache if it is there, refreshed if it is stale, or else measured."""
+        """The run of this suite: from the cache, refreshed if it is stale, or else measured."""
         if key in self._request.corpora:
             return self._attempt(key, lambda: self._corpus(key, suite))
         return self._attempt(key, lambda: self._model(key, suite))

@@ -44,7 +44,7 @@ class Row(BaseModel, frozen=True):
     """Of the claim in its file."""
     finding: Finding
     counts_as: str
-    """Of a claim's rows that agree in this, a headline counts one. Empty for a row that no headline counts."""
+    """Of a claim's rows that agree in this, a headline counts one. Empty if it is never counted."""
 
     @property
     def members(self) -> tuple[Identity, ...]:

@@ -45,14 +45,14 @@ class Collected:
         ]
 
     def unknown(self) -> list[Key]:
-        """Entries of findings that were neither collected nor are this package's: gone, or in another folder."""
+        """Entries of findings that are neither collected nor ours: gone, or in another folder."""
         ours = {path.name for path in files("spectral.claims").iterdir()}
         elsewhere = {finding_of(claim) for claim, _, _ in self._accepted} - self._findings.keys()
         gone = {finding for finding in elsewhere if f"test_{finding}.py" not in ours}
         return [key for key in self._accepted if finding_of(key[0]) in gone]
 
     def replications_elsewhere(self) -> list[str]:
-        """For one of the paper's models, the commands that replicate what was printed for its other models."""
+        """For one of the paper's models, the commands that replicate what was printed for the others."""
         asked = set(self._catalog.asked)
         if not asked & set(PAPER_MODELS):
             return []

@@ -1,6 +1,7 @@
 """The plan that records one suite on one model, a batch at a time."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from spectral.models.fingerprint import fingerprint
 from spectral.models.loading import Model
 from spectral.models.naming import identity_of
 from spectral.models.registry import PromptFormat
+from spectral.models.settings import Precision
 from spectral.progress import console
 from spectral.recording.measure import Measurement
 from spectral.recording.recorder import Numbers, Recorder
@@ -80,7 +82,7 @@ def protocol_of(
     return ModelProtocol(
         model=model.source.label,
         weights=model.source.weights,
-        precision=model.precision,
+        precision=cast(Precision, model.precision),
         format=style,
         tasks=suite.digest,
         max_new_tokens=suite.max_new_tokens,

@@ -22,11 +22,11 @@ Tokens = list[int]
 
 
 def model_of(run: Run, folder: Source | None, settings: Settings) -> tuple[Source, Settings]:
-    """The model that made a run, in the run's precision and format. A run does not know its model's `folder`."""
+    """The model that made a run, in its precision and format. A run does not know a model's `folder`."""
     protocol = run.protocol
     if folder is None and not run.manifest.details.get("on_hub"):
         raise SpectralError(
-            f"{run.path} was made by the model in a folder named {protocol.model}. Name that folder with --model."
+            f"{run.path} was made by the model in a folder, {protocol.model}. Name it with --model."
         )
     source = folder or replace(locate(protocol.model), revision=protocol.weights)
     if source.weights != protocol.weights:
@@ -56,7 +56,7 @@ def suite_of(run: Run, settings: Settings) -> Suite:
         suite = todays_suite(identity, name)
     elif settings.own_suite is None:
         raise SpectralError(
-            f"{run.path} was made on a task file, {identity.tasks}. Name it with --tasks, and the options that it had then."
+            f"{run.path} was made on a task file, {identity.tasks}. Give --tasks and its options again."
         )
     else:
         suite = reduced(settings.own_suite, identity.quick, identity.limit, identity.max_new_tokens)

@@ -6,19 +6,19 @@ import shutil
 
 import pytest
 from commands import ROOT, rows_in, run, run_claims
+from tiny import downloaded
 
+from spectral import grade
 from spectral.errors import SpectralError
-from spectral.evidence.format import Run, open_run, read_manifest
-from spectral.evidence.index import SHIPPED, index
+from spectral.evidence.format import Run, open_run
+from spectral.evidence.index import SHIPPED
 from spectral.evidence.store import cache_root
 from spectral.evidence.timings import read_races
+from spectral.evidence.witness import verify
 from spectral.models.loading import Model
 from spectral.models.settings import Settings
-from spectral.models.source import locate
 from spectral.recording.replay import replay
-from spectral.recording.shipping import ship
 from spectral.report.timings import write_timings
-from spectral.tasks.suites import SUITE_NAMES
 
 STALE = "The committed report is stale: run `make report`."
 
@@ -59,8 +59,16 @@ def test_the_speed_reports_come_from_the_recorded_benchmarks(tmp_path):
 
 
 def test_evidence_stays_small():
-    sizes = [sum(path.stat().st_size for path in subject.rglob("*.*")) for subject in SHIPPED.iterdir()]
-    assert max(sizes) < 5e6 and sum(sizes) < 40e6
+    """It leaves room for the rest of a tracked tree of 50 MB."""
+    assert sum(path.stat().st_size for path in SHIPPED.rglob("*.*")) < 46e6
+
+
+def test_a_grader_that_changed_unannounced_turns_the_claims_red(monkeypatch):
+    run = open_run(SHIPPED / "smolit360m/problems")
+    verify(run)
+    monkeypatch.setattr("spectral.tasks.labels.grade", lambda response, *_: grade(response, "no such answer"))
+    with pytest.raises(SpectralError, match="Today's grader disagrees"):
+        verify(run)
 
 
 def test_breaking_the_engine_turns_the_claims_red_and_judging_loads_no_model_code(tmp_path):
@@ -81,41 +89,15 @@ def test_a_damaged_run_is_one_message(tmp_path):
     assert "Traceback" not in result.stdout
 
 
-def test_another_precision_stands_in_only_when_it_is_complete(tmp_path):
-    def relabel(suite):
-        folder = shutil.copytree(SHIPPED / "pythia1b" / suite, cache_root() / f"pythia1b/{suite}-0")
-        manifest = read_manifest(folder)
-        half = manifest.model_copy(update={"protocol": manifest.protocol | {"precision": "float16"}})
-        (folder / "manifest.json").write_text(half.text())
-        return {entry.origin for entry in index()["model"]["pythia1b"].values()}
-
-    assert [relabel(suite) for suite in SUITE_NAMES] == [{"shipped"}] * 4 + [{"cached"}]
-    # The ladder now mixes precisions, which is not evidence going missing.
-    result = run_claims("-k", "scaling", "-rs", cwd=tmp_path)
-    assert result.returncode == 0 and "different precisions" in result.stdout, result.stdout
-
-
-def test_shipping_keeps_the_numbers_and_refuses_what_is_not_the_default_protocol(tmp_path):
-    original = open_run(SHIPPED / "smol135m/texts")
-    copy = open_run(ship(original, tmp_path))
-    assert (copy["alpha.whole"] == original["alpha.whole"]).all()
-    quick = original.manifest.model_copy(update={"subject": "smol135m@quick"})
-    with pytest.raises(SpectralError, match="default protocol"):
-        ship(Run(quick, original.arrays, original.path), tmp_path)
-
-
 @pytest.mark.hub
 @pytest.mark.parametrize("key", ["smol135m", "smolit135m"])
 def test_shipped_transcripts_replay(key):
     stored = open_run(SHIPPED / key / "phase")
-    try:
-        network = Model(locate(key), Settings(precision="float32")).network
-    except SpectralError as error:
-        pytest.skip(str(error))
-    assert replay(stored, network, range(0, 105, 15)) < 1e-3
+    network = Model(downloaded(key), Settings(precision="float32")).network
+    assert replay(stored, network, rows=range(0, 105, 15)) < 1e-3
     moved = {**stored.arrays, "alpha.prompt": stored["alpha.prompt"] + 2e-3}
     with pytest.raises(SpectralError, match="prompt span"):
-        replay(Run(stored.manifest, moved), network, [70])
+        replay(Run(stored.manifest, moved), network, rows=[70])
 
 
 def test_an_unrelated_run_is_not_touched(tmp_path):

@@ -9,7 +9,8 @@ from recorded import plain_plan, tiny_plan
 from tiny import save_tiny
 
 from spectral.errors import DamagedRun, SpectralError
-from spectral.evidence.format import open_run
+from spectral.evidence.arrays import MissingArray
+from spectral.evidence.format import Run, open_run
 from spectral.evidence.store import record, write_part
 from spectral.recording import plan as recording
 
@@ -35,12 +36,12 @@ DAMAGE = {
         "job-1.npz was altered",
     ),
     "a lost part": (lambda run: (run / "job-2.npz").unlink(), "job-2.npz is missing"),
-    "half a manifest": (edit("manifest.json", halved), "manifest.json is truncated"),
+    "half a manifest": (edit("manifest.json", halved), "manifest.json is damaged: it is truncated"),
     "other JSON": (edit("manifest.json", lambda _: b"[1]"), "not a run's manifest"),
-    "an edit": (edit("manifest.json", lambda data: data.replace(b"plain", b"plane")), "json was altered"),
+    "an edit": (edit("manifest.json", lambda data: data.replace(b"plain", b"plane")), "it was altered"),
     "a newer format": (
-        edit("manifest.json", lambda data: data.replace(b'"version": 1', b'"version": 2')),
-        "format version 2, newer than",
+        edit("manifest.json", lambda data: data.replace(b'"version": 2', b'"version": 3')),
+        "format version 3, newer than",
     ),
 }
 
@@ -133,5 +134,33 @@ def test_another_measurement_is_never_reused(cached, tmp_path, monkeypatch, key)
     # The protocol keeps runs apart by itself, as it must where a hub model's weights change.
     plan = replace(plan, manifest=plan.manifest.model_copy(update={"subject": subject}))
     assert not reused(plan)
-    with pytest.raises(SpectralError, match=f"differs in {key}\\."):
+    with pytest.raises(SpectralError, match=f"differs in {key}"):
         reused(plan, tmp_path / "out")
+
+
+def test_a_mistyped_array_lists_the_right_names(undisturbed):
+    with pytest.raises(KeyError, match=r"Did you mean alpha\.whole\? It has: alpha\.\{.*response.*; tokens"):
+        undisturbed["alpha.hole"]
+
+
+def test_an_array_that_a_run_lacks_gives_the_command_that_adds_it(undisturbed):
+    older = Run(undisturbed.manifest, {}, undisturbed.path)
+    with pytest.raises(MissingArray, match=r"spectral refresh \S+phase --model FOLDER --all$"):
+        older["effective_rank.whole"]
+
+
+@pytest.mark.parametrize(
+    ("word", "stored"),
+    [
+        ("--claims-pair=A,/home/ann/tuned/", "--claims-pair=A,tuned"),
+        ("--claims-pair=/home/ann/base, ~/tuned", "--claims-pair=base,tuned"),
+        ("/home/smith, ann/model", "model"),
+        ("../../home/ann/tasks.csv", "tasks.csv"),
+        (r"--tasks=C:\Users\ann\tasks.csv", "--tasks=tasks.csv"),
+        ("cache_dir=/home/ann/cache", "cache_dir=cache"),
+        ("--claims-pair=org/base,org/tuned", "--claims-pair=org/base,org/tuned"),
+    ],
+)
+def test_a_manifest_keeps_no_path_of_its_owners(tmp_path, monkeypatch, word, stored):
+    monkeypatch.setattr("sys.argv", ["pytest", word])
+    assert record(plain_plan(), tmp_path).manifest.details["command"] == ["pytest", stored]

@@ -5,12 +5,16 @@ import shutil
 
 import numpy as np
 import pytest
+from spectral.claims import test_compression
 
 import spectral.plugin.closing
 import spectral.report.claims  # noqa: F401  Pytester forgets modules that are first imported inside it.
 from spectral.evidence.format import Job, Manifest
 from spectral.evidence.store import Plan, cache_root, record
 from spectral.evidence.witness import witness
+from spectral.harness import baseline, rules
+from spectral.harness.claim import declared
+from spectral.harness.row import make_row
 
 TOY = '''
 from spectral.analysis.estimate import mean
@@ -47,7 +51,8 @@ def toy(pytester):
                 kind="corpus", subject=subject, suite="spectrum", protocol=protocol, jobs=(Job(name="all"),)
             )
             record(Plan(manifest, lambda *_, arrays=arrays: arrays))
-        return pytester.runpytest("-p", "no:benchmark", "-rsx", *options)
+        # A subject that merely lies in the cache is in no headline, so the toy's are named.
+        return pytester.runpytest("-p", "no:benchmark", "-rsx", "-k", "named or other", *options)
 
     return run
 
@@ -111,7 +116,7 @@ def test_shipped_only_leaves_the_users_baseline_alone(toy, pytester):
 def test_a_damaged_baseline_is_named_and_kept(toy, pytester):
     (pytester.path / "mine.json").write_text("{")
     result = toy("--claims-baseline=mine.json", "--claims-update", named=UP)
-    result.stderr.fnmatch_lines(["ERROR: The baseline *mine.json cannot be read*"])
+    result.stderr.fnmatch_lines(["ERROR: The baseline *mine.json is damaged*"])
     assert (pytester.path / "mine.json").read_text() == "{"
 
 
@@ -156,3 +161,59 @@ def test_the_headline_corrects_for_the_number_of_subjects(toy, pytester):
     result.assert_outcomes(passed=2)
     result.stdout.fnmatch_lines(["toy *2 inconclusive*"])
     toy(named=barely, other=UP).stdout.fnmatch_lines(["toy *2 supported*"])
+
+
+def test_accepted_rows_do_not_vanish_with_the_cache(toy, pytester):
+    pytester.makepyfile(
+        test_toy=TOY.replace(
+            'known.get(key, Subject(key)) for key in ("named", "other")',
+            'known[key] for key in ("named", "other") if key in known',
+        )
+    )
+    toy("--claims-update", named=UP, other=UP)
+    result = toy()
+    result.assert_outcomes(failed=2)
+    result.stdout.fnmatch_lines(["changed:  its evidence went missing"])
+    assert toy("--claims-update", named=UP).ret == 0 and stored(pytester) == {"named": "supported"}
+
+
+def test_a_mistyped_baseline_is_an_error(toy):
+    result = toy("--claims-baseline=mien.json", named=UP)
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines(["ERROR: There is no baseline at *mien.json*"])
+
+
+def test_an_entry_for_a_claim_that_is_gone_is_reported_and_is_not_missing_evidence(toy, pytester):
+    toy("--claims-update", named=UP, other=UP)
+    pytester.makepyfile(test_toy=TOY.replace('"sign"', '"renamed"'))
+    result = toy(named=UP, other=UP)
+    result.assert_outcomes(passed=2)
+    result.stdout.fnmatch_lines(["The baseline has 2 entries for rows that no longer exist (toy.sign)*"])
+    toy("--claims-update", named=UP, other=UP)
+    assert "toy.sign" not in (pytester.path / "spectral-baseline.json").read_text()
+
+    pytester.makepyfile(test_toy=TOY.replace('Finding("toy"', 'Finding("game"'))
+    result = toy("--claims-update", named=UP, other=UP)
+    result.stdout.fnmatch_lines(
+        ["The baseline has 2 entries * or were not collected (toy.renamed); they are kept."]
+    )
+    assert "toy.renamed" in (pytester.path / "spectral-baseline.json").read_text()
+
+
+def test_the_shipped_baseline_is_updated_only_in_a_checkout_and_from_shipped_evidence(tmp_path, monkeypatch):
+    shipped = tmp_path / "checkout/fixtures/baseline.json"
+    shipped.parent.mkdir(parents=True)
+    (tmp_path / "checkout/pyproject.toml").touch()
+    monkeypatch.setattr(baseline, "FIXTURES", shipped.parent)
+    monkeypatch.setattr(baseline, "SHIPPED", shipped)
+    claim = declared(test_compression.test_sign)
+    holds = rules.statement(True, "planted")
+    rows = [make_row(claim, origin, holds, "", origin, "float32/0") for origin in ("shipped", "cached")]
+
+    def subjects_after_accepting_in(folder):
+        baseline.Baseline(None, folder, shipped_only=False, updating=True).accept(rows)
+        files = (shipped, folder / baseline.OWN)
+        return [{subject for _, subject, _ in baseline.read_baseline(path)} for path in files]
+
+    assert subjects_after_accepting_in(tmp_path) == [set(), {"shipped", "cached"}]
+    assert subjects_after_accepting_in(tmp_path / "checkout") == [{"shipped"}, {"cached"}]

@@ -110,3 +110,19 @@ def test_a_bad_option_is_one_message(tmp_path):
     assert (
         result.stderr.strip().startswith("ERROR: Unknown model './no/such/folder'") and result.returncode == 4
     )
+
+
+def test_two_workers_open_a_model_once_and_the_report_repeats_the_options(tmp_path):
+    save_tiny(tmp_path / "mine")
+    (tmp_path / "counting.py").write_text(
+        "import os\nfrom spectral.recording import transcripts\nopened = transcripts.open_model\n"
+        "def counted(*given, **more):\n    open(f'{os.getpid()}.opened', 'x').close()\n    return opened(*given, **more)\n"
+        "transcripts.open_model = counted\n"
+    )
+    options = ("--claims-model=mine", "--claims-limit=21", "--claims-max-new-tokens=12")
+    selection = ("-n", "2", "-p", "counting", "-k", "mine and (compression or cascade)")
+    result = run_claims(*options, *selection, "--claims-report=report", cwd=tmp_path, PYTHONPATH=tmp_path)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert len(list(tmp_path.glob("*.opened"))) == 1
+    pages = "".join(path.read_text(encoding="utf-8") for path in (tmp_path / "report").rglob("*.md"))
+    assert f"pytest claims -k cascade {' '.join(options)}" in pages

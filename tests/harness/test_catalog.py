@@ -1,0 +1,119 @@
+"""Each model counts once, and a user's cache moves no row that rests on shipped evidence."""
+
+import pytest
+from spectral.claims import test_cascade
+
+from spectral.evidence.format import MANIFEST, read_manifest
+from spectral.evidence.index import SHIPPED
+from spectral.evidence.store import cache_root, copy_run
+from spectral.harness import rules
+from spectral.harness.catalog import EvidenceCatalog
+from spectral.harness.claim import declared
+from spectral.harness.request import Request
+from spectral.harness.row import counted, make_row
+from spectral.harness.subjects import Incomparable, Stale, all_models, each_ladder
+from spectral.models.settings import Settings
+from spectral.models.source import locate
+from spectral.tasks.suites import SUITE_NAMES
+
+
+def cache(key, suite="phase", source="pythia1b", **protocol):
+    folder = cache_root() / key / f"{suite}-0"
+    copy_run(SHIPPED / source / suite, folder)
+    manifest = read_manifest(folder)
+    changes = {"subject": key, "protocol": manifest.protocol.model_copy(update=protocol)}
+    (folder / MANIFEST).write_text(manifest.model_copy(update=changes).text())
+
+
+def catalog_naming(*keys, words=()):
+    return EvidenceCatalog(Request(mentioned={key: (locate(key), Settings()) for key in keys}, words=words))
+
+
+def model(catalog, key):
+    return next(subject for subject in catalog.models if subject.key == key)
+
+
+def origin(catalog, key, suite="phase"):
+    return catalog.origins[model(catalog, key).run(suite)]
+
+
+def test_a_shipped_run_stands_unless_the_model_is_named():
+    cache("pythia1b")
+    assert origin(catalog_naming(), "pythia1b") == "shipped"
+    assert origin(catalog_naming("pythia1b"), "pythia1b") == "cached"
+
+
+def test_another_precision_stands_in_only_when_it_is_complete():
+    origins = []
+    for suite in SUITE_NAMES:
+        cache("pythia1b", suite, precision="float16")
+        origins.append(origin(catalog_naming("pythia1b"), "pythia1b"))
+    assert origins == ["shipped"] * 4 + ["cached"]
+    ladder = next(ladder for ladder in each_ladder(catalog_naming("pythia1b")) if ladder.family == "Pythia")
+    with pytest.raises(Incomparable):
+        ladder.runs("phase")
+
+
+def test_a_cached_model_joins_no_pool_and_no_headline():
+    def groups(catalog):
+        return {
+            tuple(member.key for member in group.members)
+            for group in all_models(catalog) + each_ladder(catalog)
+        }
+
+    shipped = groups(catalog_naming())
+    cache("mine-0a1b2c3d")
+    assert groups(catalog_naming()) == shipped
+    cache("pythia2p8b")
+    catalog = catalog_naming()
+    assert (
+        groups(catalog) - shipped == {("pythia160m", "pythia410m", "pythia1b", "pythia2p8b")}
+        and groups(catalog) > shipped
+    )
+    assert [catalog.counts(model(catalog, key)) for key in ("pythia1b", "pythia2p8b", "mine-0a1b2c3d")] == [
+        True,
+        False,
+        False,
+    ]
+    named = catalog_naming("pythia2p8b", words=("mine",))
+    assert named.counts(model(named, "pythia2p8b")) and named.counts(model(named, "mine-0a1b2c3d"))
+
+
+def test_a_model_counts_once_for_each_set_of_tasks():
+    keys = ["smolit135m@quick", "smolit135m", "smolit135m@sums-0a1b2c", "smol135m@quick", "smol135m@bfloat16"]
+    for key in keys:
+        cache(key)
+    catalog, claim = catalog_naming(), declared(test_cascade.test_decoupling)
+    rows = [make_row(claim, key, rules.statement(True, ""), model(catalog, key).counts_as) for key in keys]
+    assert [row.subject for row in counted(rows)] == [
+        "smolit135m",
+        "smolit135m@sums-0a1b2c",
+        "smol135m@quick",
+    ]
+
+
+def test_a_stale_run_is_never_judged():
+    cache("pythia2p8b", grader=0)
+    with pytest.raises(Stale, match=r"another grader.*spectral refresh \S+phase-0"):
+        model(catalog_naming(), "pythia2p8b").run("phase")
+    cache("pythia1b", grader=0)
+    assert origin(catalog_naming("pythia1b"), "pythia1b") == "shipped"
+
+
+def test_one_suites_failure_leaves_the_others(tiny_folder, monkeypatch):
+    from spectral.errors import SpectralError
+    from spectral.harness.subjects import Unmeasured
+    from spectral.recording import refresh
+
+    def record_suite(model, suite, record=refresh.record_suite):
+        if suite.name == "dynamics":
+            raise SpectralError("cuda:0 ran out of memory")
+        return record(model, suite)
+
+    monkeypatch.setattr(refresh, "record_suite", record_suite)
+    settings = Settings(device="cpu", limit=2, max_new_tokens=4)
+    catalog = EvidenceCatalog(Request(settings, models={"tiny": (locate(str(tiny_folder)), settings)}))
+    with pytest.raises(Unmeasured):
+        model(catalog, "tiny").run("dynamics")
+    assert origin(catalog, "tiny") == "measured now"
+    assert catalog.measurer.failures == {"tiny": ["cuda:0 ran out of memory"]}

@@ -1,0 +1,138 @@
+"""Refreshing a run, reading it through its twin, and shipping it."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from recorded import status_of
+from transformers import AutoModelForCausalLM
+
+import spectral
+from spectral.errors import SpectralError
+from spectral.evidence import staleness
+from spectral.evidence.arrays import can_be_added
+from spectral.evidence.format import open_run
+from spectral.evidence.index import SHIPPED, Index, own_run, twin_of
+from spectral.evidence.spans import SPANS
+from spectral.models.loading import Model
+from spectral.models.settings import Settings
+from spectral.models.source import locate
+from spectral.recording import measure, plan
+from spectral.recording.refresh import record_suite, refresh
+
+SETTINGS = Settings(device="cpu", limit=6, max_new_tokens=12, batch_size=1)
+
+
+@pytest.fixture(scope="module")
+def model(tiny_folder):
+    return Model(locate(str(tiny_folder)), SETTINGS)
+
+
+@pytest.fixture(scope="module")
+def suite():
+    return SETTINGS.suite("problems")
+
+
+@pytest.fixture(scope="module")
+def first(model, suite, tmp_path_factory):
+    return record_suite(model, suite, tmp_path_factory.mktemp("first"))
+
+
+@pytest.fixture
+def run(first, tmp_path):
+    return open_run(shutil.copytree(first.path, tmp_path / "problems"))
+
+
+@pytest.fixture
+def next_grader(monkeypatch):
+    """It calls everything right, with the answer at the fifth token."""
+    monkeypatch.setattr(measure, "label", lambda *_, **__: (1, True, 5))
+    for module in (plan, staleness):
+        monkeypatch.setattr(module, "GRADER", 99)
+
+
+def forbid_generating(monkeypatch):
+    monkeypatch.setattr("spectral.models.decoding.generate", None)
+    monkeypatch.setattr("spectral.recording.refresh.record", None)
+
+
+def test_measuring_again_refreshes_and_gives_what_a_new_run_would(
+    run, model, suite, next_grader, tmp_path, monkeypatch
+):
+    expected = record_suite(model, suite, tmp_path / "anew")
+    assert staleness.staleness(run.manifest)
+    forbid_generating(monkeypatch)
+    new = record_suite(model, suite, tmp_path)
+    assert (
+        new.path == run.path and new.protocol == expected.protocol and set(new.arrays) == set(expected.arrays)
+    )
+    for name, array in expected.arrays.items():
+        if array.dtype.kind == "f":
+            np.testing.assert_allclose(new[name], array, rtol=2e-3, atol=1e-3, err_msg=name)
+        else:
+            np.testing.assert_array_equal(new[name], array, err_msg=name)
+    assert {path.stem for path in new.path.iterdir()} == {"manifest", *new.manifest.parts}
+
+
+def test_a_refresh_that_fails_midway_loses_nothing_and_resumes(
+    run, first, model, suite, next_grader, monkeypatch
+):
+    graded = []
+
+    def failing(task, *_, **__):
+        graded.append(task.id)
+        if len(set(graded)) == len(suite.tasks):
+            raise KeyboardInterrupt
+        return 1, True, 5
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(measure, "label", failing)
+        refresh(run, model, suite)
+    assert open_run(run.path).manifest == first.manifest
+    assert (refresh(run, model, suite)["correct"] == 1).all()
+
+
+def test_other_tokens_or_tasks_are_never_refreshed(run, model, suite, tmp_path, tiny_folder, capsys):
+    reworded = replace(suite, tasks=(replace(suite.tasks[0], prompt="Why?"), *suite.tasks[1:]))
+    with pytest.raises(SpectralError, match="now give other tokens"):
+        refresh(run, model, reworded)
+    assert status_of("refresh", run.path, "--all") == 2
+    assert "Name it with --model" in capsys.readouterr().err
+
+
+def test_all_that_a_refresh_adds_is_known_to_be_addable(run, first, model, suite):
+    released = open_run(SHIPPED.parents[1] / "tests/version1/runs/problems")
+    new = refresh(run, model, suite, SPANS)
+    assert {f"alpha.{span}" for span in SPANS} <= set(new.arrays)
+    assert [name for name in new.arrays if name not in released and not can_be_added(name)] == []
+    np.testing.assert_array_equal(new["cut_off"], first["cut_off"])
+
+
+def test_a_twin_reads_the_runs_own_transcripts_and_is_no_model(tiny_folder, model, suite):
+    run = record_suite(model, suite)
+    assert twin_of(run) is None
+    assert status_of("twin", run.manifest.subject, "--model", tiny_folder, "--seed", 3) == 0
+    twin = twin_of(run)
+    assert twin.manifest.identity.twin == 3 and twin["id"].tolist() == run["id"].tolist()
+    assert Index.at_hand().keys("model").count(run.manifest.subject) == 1
+    assert not any("untrained" in key for key in Index.at_hand().keys("model"))
+
+    network = spectral.untrained(AutoModelForCausalLM.from_pretrained(tiny_folder), seed=3)
+    ids = run["tokens"][2][run["tokens"][2] >= 0]
+    states = network(torch.tensor(ids)[None], output_hidden_states=True).hidden_states[1][0]
+    assert twin["alpha.whole"][2, 0] == pytest.approx(float(spectral.fit_alpha(states).alpha), abs=1e-4)
+    assert abs(twin["alpha.whole"] - run["alpha.whole"]).max() > 1e-3
+
+
+def test_shipping_keeps_the_numbers_and_refuses_other_protocols(tmp_path, model, suite, capsys):
+    assert status_of("ship", "smol135m", "--out", tmp_path) == 2
+    assert "no finished run in the cache" in capsys.readouterr().err
+    original = own_run(SHIPPED / "smol135m/phase")
+    assert not original.path.is_relative_to(SHIPPED)
+    assert status_of("ship", "smol135m", "--out", tmp_path) == 0
+    copy = open_run(tmp_path / "smol135m/phase")
+    np.testing.assert_array_equal(copy["alpha.whole"], original["alpha.whole"])
+    assert status_of("ship", record_suite(model, suite).manifest.subject, "--out", tmp_path) == 2
+    assert "Only a registry model's" in capsys.readouterr().err
