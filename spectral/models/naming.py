@@ -11,6 +11,8 @@ def identity_of(source: Source, settings: Settings) -> Identity:
     spec, own_suite = source.spec, settings.own_suite
     usual_precisions = ("float32", "float16") if spec and spec.in_float16 else ("float32",)
     usual_format = spec.format if spec else None
+    if settings.own_tasks and all(file.verbatim for file in settings.own_tasks.files):
+        usual_format = "raw"
     return Identity(
         source.key,
         revision=slug(source.revision) if source.revision not in (None, "main") else "",

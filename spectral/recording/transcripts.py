@@ -52,14 +52,15 @@ class Reopener:
 def suite_of(run: Run, settings: Settings) -> Suite:
     """The tasks that a run was made on: built in, or from the task file that the settings name."""
     identity, name = run.manifest.identity, run.manifest.suite
+    as_then = replace(settings, format=run.protocol.format, max_new_tokens=identity.max_new_tokens)
     if not identity.tasks:
         suite = todays_suite(identity, name)
-    elif settings.own_suite is None:
+    elif (own := as_then.own_suite) is None:
         raise SpectralError(
             f"{run.path} was made on a task file, {identity.tasks}. Give --tasks and its options again."
         )
     else:
-        suite = reduced(settings.own_suite, identity.quick, identity.limit, identity.max_new_tokens)
+        suite = reduced(own, identity.quick, identity.limit, identity.max_new_tokens)
     if suite.digest != run.protocol.tasks:
         raise SpectralError(
             f"{run.path} was made on other tasks, or they were read in another way. Measure again."

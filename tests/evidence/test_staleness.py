@@ -36,7 +36,7 @@ def test_all_that_decides_a_number_makes_a_run_stale(undisturbed, change):
 def test_spans_change_only_with_their_version():
     found = spans.spans(spans.Landmarks(3, 40, 150, 90, 70))
     first = [found[name] for name in list(found)[:21]]  # A new span makes no run stale.
-    assert (SPANS_VERSION, digest([first, spans.LOOP, CHECKPOINTS])) == (1, "SPANSPIN")
+    assert (SPANS_VERSION, digest([first, spans.LOOP, CHECKPOINTS])) == (1, "2d3a98c01dc7a255")
 
 
 def test_the_corpus_suites_change_only_with_their_version():
@@ -48,4 +48,4 @@ def test_the_corpus_suites_change_only_with_their_version():
         corpus.WEIGHT_SCALE,
     ]
     variants = {name: asdict(variant) for name, variant in VARIANTS.items()}
-    assert (CORPUS_VERSION, digest([settings, corpus.STRENGTHS, variants])) == (1, "CORPUSPIN")
+    assert (CORPUS_VERSION, digest([settings, corpus.STRENGTHS, variants])) == (1, "2d312f8a313ad6f8")

@@ -13,6 +13,7 @@ from spectral.evidence.format import Job, Manifest
 from spectral.evidence.store import Plan, cache_root, record
 from spectral.evidence.witness import witness
 from spectral.harness import baseline, rules
+from spectral.harness.catalog import EvidenceCatalog
 from spectral.harness.claim import declared
 from spectral.harness.row import make_row
 
@@ -39,7 +40,8 @@ UP, DOWN, UNCLEAR = [0.9, 1.0, 1.1], [-0.9, -1.0, -1.1], [-1.0, 0.0, 1.5]
 
 
 @pytest.fixture
-def toy(pytester):
+def toy(pytester, monkeypatch):
+    monkeypatch.setattr(EvidenceCatalog, "counts", lambda *_: True)  # As if the toy's subjects were shipped.
     pytester.makepyfile(test_toy=TOY)
 
     def run(*options, precision="float32", **evidence):
@@ -51,8 +53,7 @@ def toy(pytester):
                 kind="corpus", subject=subject, suite="spectrum", protocol=protocol, jobs=(Job(name="all"),)
             )
             record(Plan(manifest, lambda *_, arrays=arrays: arrays))
-        # A subject that merely lies in the cache is in no headline, so the toy's are named.
-        return pytester.runpytest("-p", "no:benchmark", "-rsx", "-k", "named or other", *options)
+        return pytester.runpytest("-p", "no:benchmark", "-rsx", *options)
 
     return run
 

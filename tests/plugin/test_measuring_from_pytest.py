@@ -116,7 +116,8 @@ def test_two_workers_open_a_model_once_and_the_report_repeats_the_options(tmp_pa
     save_tiny(tmp_path / "mine")
     (tmp_path / "counting.py").write_text(
         "import os\nfrom spectral.recording import transcripts\nopened = transcripts.open_model\n"
-        "def counted(*given, **more):\n    open(f'{os.getpid()}.opened', 'x').close()\n    return opened(*given, **more)\n"
+        "def counted(*given, **more):\n    open(f'{os.getpid()}.opened', 'x').close()\n"
+        "    return opened(*given, **more)\n"
         "transcripts.open_model = counted\n"
     )
     options = ("--claims-model=mine", "--claims-limit=21", "--claims-max-new-tokens=12")
