@@ -37,6 +37,12 @@ def stock_windows(states, window=10):
     return [stock(layer.unfold(-2, window, 1).mT) for layer in states]
 
 
+def printed_windows(states, window=10):
+    """As `stock_windows`, but centred in float16, as the paper did it."""
+    unfolded = (layer.half().unfold(-2, window, 1).mT for layer in states)
+    return [slope(torch.linalg.svdvals((x - x.mean(-2, keepdim=True)).float().mT)) for x in unfolded]
+
+
 def peers(states):
     """The libraries of the `peers` extra that are installed."""
     found = {}

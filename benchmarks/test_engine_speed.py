@@ -7,6 +7,9 @@ import torch
 from alternatives import LOOP, STOCK
 
 import spectral
+from spectral.engine.printed import printed_window_alpha
+from spectral.engine.spans import fit_spans
+from spectral.evidence.spans import Landmarks, spans
 from spectral.evidence.timings import RECIPE
 
 HEADLINE = (28, 200, 3584)
@@ -28,46 +31,80 @@ def named(shape):
     "shape",
     [
         HEADLINE,
+        (1, 10, 576),
         (30, 10, 576),
         (80, 10, 8192),
-        (30, 64, 576),
+        (12, 17, 768),
+        (32, 41, 2560),
+        (24, 50, 1024),
+        (30, 100, 576),
         (8, 576, 576),
         (8, 500, 2048),
         (4, 4096, 576),
         (2, 1024, 8192),
-        (1, 4096, 4096),
+        (1, 3072, 3072),
     ],
     ids=named,
 )
 def test_span(race, device, shape):
     states = lifelike(device, *shape)
     baselines = {STOCK: lambda: alternatives.stock(states)}
-    if shape == HEADLINE or device.type == "cuda":
+    if shape[0] > 1:
         baselines[LOOP] = lambda: [alternatives.stock(layer) for layer in states]
-    if shape in (HEADLINE, (30, 64, 576), (8, 500, 2048)):
+    if shape == HEADLINE:
         baselines |= {RECIPE: lambda: alternatives.recipe(states), **alternatives.peers(states)}
-    huge = min(shape[1:]) > 2000
+    rounds = 1 if min(shape[1:]) > 2000 else 3 if min(shape[1:]) >= 500 else 5
     race(
         f"α of a span, {named(shape)}",
         lambda: spectral.fit_alpha(states),
         baselines,
-        rounds=1 if huge else 7,
-        warm_up=not huge,
+        rounds=rounds,
+        warm_up=rounds > 1,
     )
 
 
 @pytest.mark.parametrize(
-    "shape", [(28, 500, 3584), (28, 5000, 3584), (30, 64, 576), (30, 500, 576), (2, 4096, 8192)], ids=named
+    ("shape", "prompt"), [((30, 250, 576), 60), ((24, 350, 2048), 100), ((10, 1100, 576), 1000)], ids=str
+)
+def test_a_transcripts_spans(race, device, shape, prompt):
+    states, response = lifelike(device, *shape), shape[1] - prompt
+    marks = Landmarks(prompt - 40, prompt, response, response // 2, response - 10)
+    ranges = sorted({(start, stop) for start, stop in spans(marks).values() if stop > start})
+    race(
+        f"α of a transcript's {len(ranges)} spans, {named(shape)}",
+        lambda: fit_spans(states, ranges),
+        {STOCK: lambda: [alternatives.stock(states[:, start:stop]) for start, stop in ranges]},
+        rounds=2,
+        warm_up=False,
+    )
+
+
+@pytest.mark.parametrize(
+    "shape", [(28, 300, 3072), (18, 400, 640), (24, 150, 1024), (30, 47, 576), (1, 2000, 8192)], ids=named
 )
 def test_windows(race, device, shape):
     states = lifelike(device, *shape)
-    long = shape[1] == 5000
-    baselines = {} if long else {STOCK: lambda: alternatives.stock_windows(states)}
     race(
         f"α of all windows, {named(shape)}",
         lambda: spectral.window_alpha(states),
-        baselines,
-        rounds=3 if long else 5,
+        {STOCK: lambda: alternatives.stock_windows(states)},
+        rounds=3,
+    )
+
+
+def test_windows_of_a_long_text(race, device):
+    """Ten times the tokens of the first shape above."""
+    states = lifelike(device, 28, 300, 3072).repeat(1, 10, 1)
+    race(f"α of all windows, {named(states.shape)}", lambda: spectral.window_alpha(states), rounds=2)
+
+
+def test_windows_by_the_papers_estimator(race, device):
+    states = lifelike(device, 30, 250, 576)
+    race(
+        f"The paper's float16 α of all windows, {named(states.shape)}",
+        lambda: printed_window_alpha(states),
+        {STOCK: lambda: alternatives.printed_windows(states)},
+        rounds=3,
     )
 
 

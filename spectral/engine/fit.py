@@ -85,13 +85,14 @@ def fit_spectrum(values: Array, cut: float = CUT) -> Fit:
     """Least squares of ln σₖ on ln k, for descending float64 `values` of shape (..., k)."""
     xp = namespace(values)
     kept = values > cut * values[..., :1]
-    weight = xp.asarray(kept, dtype=xp.float64)
     log_k = xp.log(xp.arange(1, values.shape[-1] + 1, dtype=xp.float64, device=values.device))
     ones = xp.ones_like(log_k)
+    weight = kept * ones
     rank = weight @ ones
     count = xp.where(rank >= FEWEST, rank, math.nan)
-    # Measured from the largest value, the logarithms of a flat spectrum are exactly zero.
-    y = xp.log(xp.where(kept, values / xp.where(kept[..., :1], values[..., :1], 1.0), 1.0))
+    # Measured from the largest value, the logarithms of a flat spectrum are zero, and nothing cancels.
+    y = xp.log(xp.where(kept, values, 1.0))
+    y -= y[..., :1] * weight
     x_sum, y_sum = weight @ log_k, y @ ones
     xx = weight @ (log_k * log_k) - x_sum * x_sum / count
     xy = y @ log_k - x_sum * y_sum / count

@@ -3,13 +3,16 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from spectral.engine.arrays import Array, is_tensor, namespace, tile_elements
+from spectral.engine.arrays import Array, is_tensor, namespace, scratch, tile_elements
 
 Span = tuple[int, int]
 """Tokens from a start up to, and not including, a stop."""
 
-_FEW_ROWS, _SMALL_PRODUCT = 48, 10**6
-"""OpenBLAS has a quicker route for a general product of this many steps, but none for a symmetric one."""
+_FEW_ROWS, _PANEL, _SMALL_PRODUCT = 96, 8, 10**6
+"""OpenBLAS has a quicker route for general products of up to a million steps, but none for symmetric ones.
+
+So few rows are multiplied a panel at a time, each by the rows up to it.
+"""
 _WIDEST_TILE = 2**24
 
 
@@ -52,18 +55,24 @@ def products(rows: Array) -> Array:
     gram = xp.zeros((count, side, side), dtype=xp.float64, device=rows.device)
     if not side or not columns:
         return gram
-    in_halves = 4 <= side <= _FEW_ROWS and not is_tensor(rows)
-    width = min(columns, _SMALL_PRODUCT // side**2 if in_halves else max(1, _WIDEST_TILE // side))
-    together = max(1, min(count, tile_elements(rows) // (side * width)))
+    if 4 < side <= _FEW_ROWS and not is_tensor(rows):
+        panel = _PANEL if side > 2 * _PANEL else _PANEL // 2
+        width = _SMALL_PRODUCT // (panel * side)
+    else:
+        panel, width = side, max(1, _WIDEST_TILE // side)
+    together = max(1, tile_elements(rows) // (side * min(width, columns)))
     buffer = xp.empty_like(rows[:together, :, :width], dtype=xp.float64)
-    parts = [slice(side // 2), slice(side // 2, side)] if in_halves else [slice(side)]
     for first in range(0, count, together):
         group = slice(first, first + together)
         for start in range(0, columns, width):
             tile = buffer[: count - first, :, : columns - start]
             tile[...] = rows[group, :, start : start + width]
-            for part in parts:
-                gram[group, part] += tile[:, part] @ tile.mT
+            for top in range(0, side, panel):
+                # NumPy would see a square first panel as a symmetric product.
+                reach = max(top, 1) + panel
+                gram[group, top : top + panel, :reach] += tile[:, top : top + panel] @ tile[:, :reach].mT
+    for top in range(panel, side, panel):
+        gram[:, :top, top : top + panel] = gram[:, top : top + panel, :top].mT
     return gram
 
 
@@ -77,13 +86,12 @@ def centred_gram(states: Array, gram: Array) -> tuple[Array, Array]:
     if tokens > hidden:
         sums = states.sum(1, dtype=namespace(states).float64) / tokens**0.5
         return gram - sums[:, :, None] * sums[:, None, :], (sums * sums).sum(-1)
-    root = tokens**0.5
-    sums = gram.sum(-1)
-    pull = (sums / root + gram[:, -1]) / (root + 1)
-    half = pull[:, :-1] - ((pull.sum(-1) / root + pull[:, -1]) / (2 * (root + 1)))[:, None]
+    weights = _reflection(gram, tokens)
+    pull = gram @ weights
+    half = pull[:, :-1] - 0.5 * (pull @ weights)[:, None]
     centred = gram[:, :-1, :-1] - half[:, :, None]
     centred -= half[:, None, :]
-    return centred, abs(sums.sum(-1)) / tokens
+    return centred, abs(gram.sum((1, 2))) / tokens
 
 
 def centred_rows(states: Array) -> Array:
@@ -92,5 +100,12 @@ def centred_rows(states: Array) -> Array:
     rows = namespace(states).asarray(states, dtype=namespace(states).float64)
     if tokens > hidden:
         return (rows - rows.mean(0)).mT
+    return rows[:-1] - _reflection(rows, tokens) @ rows
+
+
+def _reflection(like: Array, tokens: int) -> Array:
+    """The Householder reflection takes the same weighted sum of all tokens from each but the last."""
     root = tokens**0.5
-    return rows[:-1] - (rows.sum(0) / root + rows[-1]) / (root + 1)
+    weights = scratch(like, tokens)
+    weights[:-1], weights[-1] = 1 / (tokens + root), 1 / root
+    return weights

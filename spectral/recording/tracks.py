@@ -1,5 +1,6 @@
 """Window α along a transcript."""
 
+from collections.abc import Callable
 from zlib import crc32
 
 import numpy as np
@@ -25,8 +26,8 @@ def trajectories(task: Task, transcript: Transcript) -> Numbers:
     return {name: track.astype(np.float32) for name, track in tracks.items()}
 
 
-def window_track(states: Tensor) -> np.ndarray:
+def window_track(states: Tensor, estimator: Callable[[Tensor], Tensor] = window_alpha) -> np.ndarray:
     """(layers, positions), as the monitor gives it."""
     track = np.full(states.shape[:2], np.nan)
-    track[:, WINDOW - 1 :] = window_alpha(states).cpu().numpy()
+    track[:, WINDOW - 1 :] = estimator(states).cpu().numpy()
     return track
