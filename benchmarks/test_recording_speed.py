@@ -1,77 +1,164 @@
-"""Recording a real suite in float32, against the paper's loop and stock batched `generate`.
+"""Recording public problems in float32: against stock `generate`, and against the machine's own limit.
 
-Ours fits 21 spans, grades and writes the run. The baselines fit the paper's three spans and keep nothing.
+The races against stock time whole processes, start-up and loading included. Ours also grades, works out the
+signals of a right answer and writes the run.
 """
 
-from itertools import count
+import json
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from unittest.mock import patch
 
-import alternatives
 import pytest
 import torch
-from transformers import AutoModelForCausalLM
+from clock import seconds_of
 
-from spectral.evidence.spans import paper_spans
-from spectral.evidence.store import record
-from spectral.evidence.timings import RECIPE
+from spectral.evidence.format import open_run
+from spectral.evidence.timings import OURS
+from spectral.models import attention, decoding, kernels
 from spectral.models.loading import Model
+from spectral.models.packing import PackedLinear
 from spectral.models.prompts import encode
 from spectral.models.settings import Settings
 from spectral.recording.plan import model_plan
 
+HERE = Path(__file__).parent
 STOCK = "batched generate and svdvals"
+NEW_TOKENS = 200
+SETTLING, COUNTED = 60, 60
+"""Seconds of the large model's run that pass before its work is counted, and for which it is."""
 
 
-def generated(model, tokenizer, prompts, tokens, fit):
-    """Fits each sequence's three spans, and returns how many tokens there were."""
-    inputs = tokenizer.pad({"input_ids": prompts}, padding_side="left", return_tensors="pt").to(model.device)
-    output = model.generate(
-        **inputs,
-        max_new_tokens=tokens,
-        do_sample=False,
-        output_hidden_states=True,
-        return_dict_in_generate=True,
+def public(name):
+    path = HERE.parents[1] / "shared" / "data" / "tasks" / name
+    if not path.exists():
+        pytest.skip(f"{name} is not in ../shared/data/tasks")
+    return path.read_text()
+
+
+def gsm8k():
+    return [json.loads(line) for line in public("gsm8k_test.jsonl").splitlines()]
+
+
+def few_shot(count):
+    """Five solved problems and then a new one, which is about 1,000 tokens."""
+    problems = gsm8k()[700:]
+    examples = "".join(f"Question: {one['question']}\nAnswer: {one['answer']}\n\n" for one in problems[:5])
+    return [
+        {"prompt": f"{examples}Question: {one['question']}\nAnswer:", "answer": one["answer"]}
+        for one in problems[5 : 5 + count]
+    ]
+
+
+def svamp(count):
+    problems = json.loads(public("SVAMP.json"))[500 : 500 + count]
+    return [{"prompt": f"{one['Body']} {one['Question']}", "answer": one["Answer"]} for one in problems]
+
+
+def task_file(folder, tasks):
+    (path := folder / "tasks.jsonl").write_text("\n".join(map(json.dumps, tasks)))
+    return path
+
+
+def python(*words):
+    subprocess.run([sys.executable, *map(str, words)], check=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "problems", "count"),
+    [("five-shot GSM8K", few_shot, 16), ("SVAMP", svamp, 64)],
+    ids=["few_shot", "short"],
+)
+def test_against_stock(race, device, downloaded, tmp_path, kind, problems, count):
+    source, tasks = downloaded("smolit135m"), task_file(tmp_path, problems(count))
+    options = (
+        f"--tasks={tasks}",
+        f"--max-new-tokens={NEW_TOKENS}",
+        f"--device={device}",
+        f"--out={tmp_path}",
     )
-    states, width, total = alternatives.stacked(output.hidden_states), inputs["input_ids"].shape[1], 0
-    for row, prompt in enumerate(prompts):
-        said = [*output.sequences[row, width:-1].tolist(), tokenizer.eos_token_id].index(
-            tokenizer.eos_token_id
-        )
-        own = states[:, row, width - len(prompt) : width + said]
-        total += own.shape[1]
-        for start, stop in paper_spans(len(prompt), own.shape[1]).values():
-            if stop > start:
-                fit(own[:, start:stop])
-    return total
-
-
-@pytest.mark.parametrize(("key", "limit", "tokens"), [("smolit135m", 105, 200), ("pythia1b", 32, 64)])
-def test_recording(race, device, downloaded, tmp_path, key, limit, tokens):
-    settings = Settings(device=str(device), precision="float32", limit=limit, max_new_tokens=tokens)
-    ours, suite = Model(downloaded(key), settings), settings.suite("phase")
-    assert ours.network is not None  # Loading is not timed.
-    stock = AutoModelForCausalLM.from_pretrained(ours.source.folder, dtype=torch.float32).to(device)
-    tokenizer = ours.tokenizer
-    tokenizer.pad_token = tokenizer.eos_token
-    prompts = sorted((encode(tokenizer, ours.format, task.prompt).prompt for task in suite.tasks), key=len)
-    folders, runs, share = count(), [], {}
-
-    def papers_loop():
-        # Too slow to run whole, so it takes a spread of prompts and is scaled by its share of the new tokens.
-        sample = prompts[len(prompts) // 8 :: len(prompts) // 4]
-        done = sum(generated(stock, tokenizer, [one], tokens, alternatives.recipe) for one in sample)
-        share[RECIPE] = done - sum(map(len, sample)) + len(sample)
-
-    def batched():
-        size = -(-len(prompts) // -(-len(prompts) // 64))
-        for start in range(0, len(prompts), size):
-            generated(stock, tokenizer, prompts[start : start + size], tokens, alternatives.stock)
-
+    stock = (source.folder, tasks, NEW_TOKENS, device, tmp_path / "stock.json")
     race(
-        f"Recording {ours.source.spec.name}, {limit} prompts of up to {tokens} new tokens",
-        lambda: runs.append(record(model_plan(ours, suite), tmp_path / str(next(folders)))),
-        {STOCK: batched, RECIPE: papers_loop},
+        f"Recording {source.spec.name}, {count} {kind} problems of up to {NEW_TOKENS} new tokens",
+        lambda: python("-m", "spectral", "measure", "smolit135m", "--precision=float32", *options),
+        {STOCK: lambda: python(HERE / "stock_recording.py", *stock)},
         rounds=1,
         warm_up=False,
-        share=share,
     )
-    share[RECIPE] /= int((runs[0]["response_length"] + ~runs[0]["cut_off"]).sum())
+    run, expected = open_run(tmp_path / "problems"), json.loads(stock[-1].read_text())
+    places = zip(run["tokens"], run["prompt_length"], run["response_length"], strict=True)
+    responses = [tokens[start : start + length].tolist() for tokens, start, length in places]
+    same = sum(ours == theirs["response"] for ours, theirs in zip(responses, expected, strict=True))
+    assert same >= count - 1  # Round-off may tip a tie.
+
+
+def test_attention_in_place(race, downloaded):
+    """What `InPlace` earns over the kernel that every device can use, with all else the same."""
+    model = Model(downloaded("smolit135m"), Settings(device="cpu"))
+    prompts = [encode(model.tokenizer, "chat", task["prompt"]).prompt for task in few_shot(16)]
+    assert model.network is not None  # Loading is not timed.
+
+    def generate():
+        decoding.generate(model.network, prompts, [24] * len(prompts), ())
+
+    def gathered():
+        with patch.object(attention, "InPlace", lambda group, shape, _: kernels.Gathered(group, shape)):
+            generate()
+
+    work = f"Generating 24 tokens for 16 five-shot prompts on {model.source.spec.name}"
+    race(work, generate, {"the same with torch's attention": gathered}, rounds=1, warm_up=False)
+
+
+class TimeIsUp(Exception):
+    pass
+
+
+def test_share_of_the_product_rate(benchmark, downloaded, tmp_path):
+    """A stretch of a long run, against its matrix products alone at the best rate that this machine gives.
+
+    Nothing is stored, and nothing that the model says or computes is looked at.
+    """
+    tasks = [{"prompt": one["question"], "answer": one["answer"]} for one in gsm8k()[800:1000]]
+    settings = Settings(device="cpu", tasks=(task_file(tmp_path, tasks),), max_new_tokens=256)
+    model = Model(downloaded("HuggingFaceTB/SmolLM2-1.7B-Instruct"), settings)
+    plan = model_plan(model, settings.suite("problems"))
+    linears = [module for module in model.network.modules() if isinstance(module, PackedLinear)]
+    if not linears:
+        pytest.skip("this torch cannot pack weights, and the rate is that of packed products")
+    marks, operations = [], [0]
+
+    def count(linear, inputs):
+        operations[0] += 2 * inputs[0].numel() * linear.out_features
+
+    def mark(_share):
+        marks.append((time.perf_counter(), operations[0]))
+        if marks[-1][0] - marks[0][0] > SETTLING + COUNTED:
+            raise TimeIsUp
+
+    def run():
+        with suppress(TimeIsUp):
+            for job in plan.manifest.jobs[1:]:
+                plan.work(job, mark)
+
+    def best_rate():
+        linear = max(linears[:-1], key=lambda one: one.out_features)
+        inputs = torch.ones(512, linear.in_features)
+        fastest = min(seconds_of(lambda: linear.forward(inputs)) for _ in range(10))
+        return 2 * inputs.numel() * linear.out_features / fastest
+
+    for linear in linears:
+        linear.register_forward_pre_hook(count)
+    before = best_rate()
+    benchmark.pedantic(run, rounds=1)
+    rate = (before + best_rate()) / 2
+    first, last = next(one for one in marks if one[0] - marks[0][0] >= SETTLING), marks[-1]
+    benchmark.extra_info.update(
+        work="Recording SmolLM2-1.7B-Instruct on GSM8K, a stretch of the run",
+        seconds={
+            OURS: [last[0] - first[0]],
+            f"its matrix products alone, at {rate / 1e9:.0f} GFLOP/s": [(last[1] - first[1]) / rate],
+        },
+    )

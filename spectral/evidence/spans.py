@@ -10,6 +10,8 @@ LOOP = 12
 
 @dataclass(frozen=True)
 class Landmarks:
+    """The places in a transcript from which its spans follow."""
+
     question_start: int
     """The first token of the task's own text, after any template."""
     prompt_length: int
@@ -21,6 +23,7 @@ class Landmarks:
 
 
 def unlooped_length(response: Sequence[int]) -> int:
+    """How many tokens come before the response starts to loop; all of them if it never does."""
     seen = set()
     for start in range(len(response) - LOOP + 1):
         run = tuple(response[start : start + LOOP])
@@ -31,6 +34,7 @@ def unlooped_length(response: Sequence[int]) -> int:
 
 
 def paper_spans(prompt_length: int, length: int) -> dict[str, tuple[int, int]]:
+    """The start and stop of the paper's three spans, in a transcript of `length` tokens."""
     return {"whole": (0, length), "prompt": (0, prompt_length), "response": (prompt_length, length)}
 
 
@@ -61,5 +65,14 @@ SPANS = tuple(spans(Landmarks(0, 0, 0, 0, 0)))
 
 
 def usual_spans(suite: str) -> tuple[str, ...]:
-    """The spans that a run of this suite stores by default."""
-    return SPANS
+    """The spans that a run of this suite stores by default: those that its findings read.
+
+    Each costs an eigendecomposition a layer. `spectral refresh --all` adds the others.
+    """
+    papers = tuple(paper_spans(0, 0))
+    before_answer = ("whole_before_answer", "response_before_answer")
+    if suite in ("problems", "ood"):
+        return papers + before_answer
+    if suite == "dynamics":
+        return papers
+    return tuple(name for name in SPANS if name not in before_answer)

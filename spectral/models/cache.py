@@ -1,12 +1,15 @@
 """The keys, values and states of running rows, in one pool from which each takes pages as it grows."""
 
+import math
 from collections.abc import Hashable
 
 import numpy as np
+import torch
 from torch import Tensor
 
 PAGE = 16
 """Slots that are handed out together. A slot holds one token, and neighbours are quicker to read."""
+_CACHE_LINE = 64
 
 
 def paged(tokens: int) -> int:
@@ -40,8 +43,21 @@ class Pool:
     def store(self, name: Hashable, parts: int, like: Tensor) -> Tensor:
         """A (parts, slots, features) array, made on first use with the features, type and device given."""
         if name not in self._stores:
-            self._stores[name] = like.new_empty(parts, self.size, like.shape[-1])
+            self._stores[name] = _empty(like, (parts, self.size, like.shape[-1]))
         return self._stores[name]
 
-    def __getitem__(self, name: Hashable) -> Tensor:
-        return self._stores[name]
+    def copy(self, name: Hashable, slots: np.ndarray) -> Tensor:
+        """What these slots of an array hold, as (parts, len(slots), features)."""
+        stored = self._stores[name]
+        out = _empty(stored, (len(stored), len(slots), stored.shape[2]))
+        return torch.index_select(stored, 1, torch.from_numpy(slots).to(stored.device), out=out)
+
+
+def _empty(like: Tensor, shape: tuple[int, ...]) -> Tensor:
+    if not like.is_cpu:
+        return like.new_empty(shape)
+    # NumPy asks Linux for huge pages and torch does not. Faulting in small ones costs more than filling them.
+    size = math.prod(shape) * like.itemsize
+    block = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -block.ctypes.data % _CACHE_LINE
+    return torch.from_numpy(block[start : start + size]).view(like.dtype).view(shape)

@@ -24,7 +24,7 @@ def run_ragged(
         _feed(forward, chosen, schedule.pool, ends, needs_keys=needs_keys)
         stepped()
         for row, slots in schedule.finished():
-            yield row, schedule.pool["states"].index_select(1, torch.from_numpy(slots).to(forward.device))
+            yield row, schedule.pool.copy("states", slots)
 
 
 def _feed(

@@ -40,6 +40,8 @@ class Recorder:
     limits: Sequence[int]
     measure: Callable[[int, decoding.Transcript], Numbers]
     """Takes a task's position and its transcript, whose states last only until this returns."""
+    scores: bool = True
+    """Whether a response that is read gets `logprobs` and `entropies`, which take the output layer."""
 
     def __post_init__(self) -> None:
         self.lengths = [item.length + limit for item, limit in zip(self.encoded, self.limits, strict=True)]
@@ -122,11 +124,9 @@ class Recorder:
 
     def _row(self, task: int) -> Row:
         item = self.encoded[task]
-        return (
-            Row(item.prompt, limit=self.limits[task])
-            if item.response is None
-            else Row(item.prompt, item.response)
-        )
+        if item.response is None:
+            return Row(item.prompt, limit=self.limits[task])
+        return Row(item.prompt, item.response, scored=self.scores)
 
     def _shortage(self, task: int) -> SpectralError:
         fewer = "fewer new tokens, " if self.limits[task] else ""

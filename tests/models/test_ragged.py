@@ -22,7 +22,7 @@ def poisoned_pool(monkeypatch):
     store, take = Pool.store, Pool.take
 
     def poisoned_store(pool, name, *rest):
-        return pool[name] if name in pool._stores else store(pool, name, *rest).fill_(torch.nan)
+        return pool._stores[name] if name in pool._stores else store(pool, name, *rest).fill_(torch.nan)
 
     @torch.inference_mode()
     def poisoned_take(pool, tokens):

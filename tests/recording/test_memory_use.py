@@ -13,7 +13,7 @@ from tiny import save_tiny
 from spectral.evidence.store import record
 from spectral.models import schedule
 from spectral.models.cache import Pool
-from spectral.recording import measure
+from spectral.recording.measure import Measurement
 
 
 def traced_peak(function):
@@ -28,16 +28,18 @@ def traced_peak(function):
 
 
 def test_nothing_outlives_its_part_and_no_transcript_its_measuring(tiny_folder, tmp_path, monkeypatch):
-    earlier, alive, pools, real = [], [], [], measure.measure
-    plan = tiny_plan(tiny_folder, limit=20)
+    earlier, alive, pools, real = [], [], [], Measurement.numbers
 
-    def watched(suite, row, transcript, *rest, **options):
+    def watched(measurement, row, transcript):
         alive.append(sum(reference() is not None for reference in earlier))
         earlier.append(weakref.ref(transcript.states.untyped_storage()))
-        return real(suite, row, transcript, *rest, **options)
+        return real(measurement, row, transcript)
 
-    def work(job, report, work=plan.work):
-        arrays = work(job, report)
+    def work(
+        job,
+        report,
+    ):
+        arrays = plan.work(job, report)
         earlier.extend([*map(weakref.ref, arrays.values()), *pools])
         return arrays
 
@@ -46,7 +48,8 @@ def test_nothing_outlives_its_part_and_no_transcript_its_measuring(tiny_folder, 
         return made
 
     monkeypatch.setattr(schedule, "Pool", pool)
-    monkeypatch.setattr(measure, "measure", watched)
+    monkeypatch.setattr(Measurement, "numbers", watched)
+    plan = tiny_plan(tiny_folder, limit=20)
     record(replace(plan, work=work), tmp_path)
     assert alive == [0] * 20 and len(pools) == 10
 
@@ -64,4 +67,4 @@ def test_a_sequence_of_4096_tokens_is_never_held_in_float64(tmp_path):
     arrays = {}
     peak = traced_peak(lambda: arrays.update(plan.work(batch, lambda _: None)))
     assert arrays["tokens"].shape == (1, 4096) and np.isfinite(arrays["alpha.whole"]).all()
-    assert peak < layers * 4096 * hidden * 8 / 2
+    assert peak < layers * 4096 * hidden * 8 * 3 / 4

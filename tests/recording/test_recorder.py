@@ -35,9 +35,10 @@ def test_a_recording_packs_its_weights_feeds_examples_once_and_reports_often(tin
     with passes_of(model.network) as passes:
         arrays = plan.work(plan.manifest.jobs[-1], reported.append)
     assert not any(type(module) is nn.Linear for module in model.network.modules())
-    examples = sum(arrays["prompt_length"][np.argsort(arrays["index"])[:2]] - 6)
+    tasks = arrays["tokens"][np.argsort(arrays["index"])]
+    examples = sum((group == group[0]).all(0).argmin() for group in (tasks[::2], tasks[1::2]))
     tokens = (arrays["prompt_length"] + arrays["response_length"]).sum()
-    assert sum(shape.numel() for shape in passes) <= tokens - 5 * examples
+    assert sum(shape.numel() for shape in passes) == tokens - 5 * examples < tokens / 2
     assert reported == sorted(reported) and len(set(reported)) > 12 and reported[-1] == 1
 
 
