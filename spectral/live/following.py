@@ -44,6 +44,8 @@ class _Call:
     prefilling: bool = False
     token_chosen: bool = False
     started: bool = False
+    cache_id: int = 0
+    """Of the cache that its first pass was given."""
 
 
 def _refusal(what: str) -> SpectralError:
@@ -144,6 +146,8 @@ class Follower:
         if not isinstance(inputs := embeddings if ids is None else ids, Tensor) or inputs.ndim < 2:
             return None  # The model will say what is wrong.
         cache = next((given[name] for name in CACHE_NAMES if given.get(name) is not None), None)
+        if call is not None and call.started and (cache is None or id(cache) != call.cache_id):
+            return None  # Not a chunk of the prompt, but a pass that some callback makes.
         batch, count = inputs.shape[:2]
         try:
             return self._placed(call, ids, batch, count, cache, given.get("attention_mask"))
@@ -188,7 +192,7 @@ class Follower:
             call.token_chosen = True
             # A sequence alone is never fed after its end, except where a GPU's stop is noticed a step late.
             if len(done) > 1 or not done.is_cpu:
-                self._alive = ~done[:, None] if self._alive is None else self._alive & ~done[:, None]
+                self._keep(~done[:, None])
 
     def _decoding_step(self, call: _Call) -> Step | None:
         if not (call.token_chosen and call.generation.going):
@@ -204,19 +208,17 @@ class Follower:
         self, call: _Call | None, ids: Tensor | None, batch: int, count: int, cache: Any, mask: Any
     ) -> Step:
         past = self._past(cache)
-        if call is None:
-            new = self._continuing(cache, past, ids, batch, count)
-            fresh = new is None
-            generation = self._open() if fresh or self._generation is None else self._generation
+        if call is not None:
+            generation, fresh, new = call.generation, not call.started, count
+            call.started, call.cache_id = True, id(cache)
+        elif self._generation is not None and (new := self._added(cache, past, ids, batch, count)):
+            generation, fresh = self._generation, False
+            if new == 1 and ids is not None:
+                for end in self._ends:
+                    self._keep(ids[:, -1:] != end)
         else:
-            generation, fresh, new, call.started = call.generation, not call.started, None, True
-        new = new or count
+            generation, fresh, new = self._open(), True, count
         self._length, self._batch, self._ids = past + count, batch, ids
-        if call is None and not fresh and new == 1 and ids is not None and self._ends:
-            going = ids[:, -1:] != self._ends[0]
-            for end in self._ends[1:]:
-                going &= ids[:, -1:] != end
-            self._alive = going if self._alive is None else self._alive & going
 
         if mask is not None and not (isinstance(mask, Tensor) and mask.ndim == 2):
             if call is None:
@@ -231,6 +233,9 @@ class Follower:
         valid = None if attended is None else attended[:, -new:]
         return Step(generation, batch, new, valid, self._alive, fresh or new > 1 or call is not None)
 
+    def _keep(self, going: Tensor) -> None:
+        self._alive = going if self._alive is None else self._alive & going
+
     def _past(self, cache: Any) -> int:
         if cache is None:
             return 0
@@ -239,18 +244,18 @@ class Follower:
         except (AttributeError, ValueError):  # A recurrent state does not know its length.
             return self._length if cache is self._cache() else 0
 
-    def _continuing(self, cache: Any, past: int, ids: Tensor | None, batch: int, count: int) -> int | None:
-        """How many positions a hand-written loop's pass adds to its generation. None if it starts another."""
+    def _added(self, cache: Any, past: int, ids: Tensor | None, batch: int, count: int) -> int:
+        """How many positions a hand-written loop's pass adds to its generation. 0 if it starts another."""
         if self._generation is None or self._generation.finished:
-            return None
+            return 0
         if past == 0:
             # A loop with no cache feeds everything again, one token longer.
             if ids is None or self._ids is None or self._ids.shape[1] != self._length:
-                return None
-            return 1 if torch.equal(ids[:, :-1], self._ids) else None
+                return 0
+            return 1 if torch.equal(ids[:, :-1], self._ids) else 0
         if cache is not self._cache():
-            return None
+            return 0
         if past != self._length or batch != self._batch:
             raise _refusal("a cache that was cropped or had its rows changed, as in speculative decoding")
         # Several tokens at once after an end are the next turn.
-        return None if count > 1 and self._alive is not None and not self._alive.all() else count
+        return 0 if count > 1 and self._alive is not None and not self._alive.all() else count

@@ -43,6 +43,6 @@ class LiveText:
             note.append(Text.assemble(*(("█", shade) for shade in _SHADES)))
         self._notes.print(note)
         if watched.declined:
-            self._notes.print(Text(f"The predictor gives no chance: {watched.declined}."))
+            self._notes.print(Text(f"No chance is given: {watched.declined}."))
         elif watched.chance is not None:
             self._notes.print(f"Chance that the answer is right: {watched.chance:.0%}")

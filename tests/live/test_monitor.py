@@ -3,6 +3,7 @@ import pickle
 
 import pytest
 import torch
+from architectures import build
 from monitored import ENDS, cache_of, left_padded, offline, same
 from tiny import END, tiny_model, tiny_tokenizer
 from transformers import DynamicCache, StoppingCriteria, pipeline
@@ -279,3 +280,19 @@ def test_the_chance_of_a_second_turn_counts_the_first_as_its_prompt():
 def test_layers_that_do_not_exist_are_refused(layers):
     with pytest.raises(spectral.SpectralError, match="numbered from 0 to 2"):
         spectral.Monitor(tiny_model(), layers=layers)
+
+
+def test_gemma_4_runs_its_last_blocks_on_the_whole_prompt():
+    model, inputs = build("gemma4_text"), left_padded(14, 9)
+    plain = model.generate(**inputs, max_new_tokens=5, eos_token_id=ENDS)
+    with spectral.Monitor(model) as monitor:
+        assert torch.equal(model.generate(**inputs, max_new_tokens=5, eos_token_id=ENDS), plain)
+        assert model(**inputs, logits_to_keep=2).logits.shape[1] == 2
+    same(monitor.history[0], offline(model, plain, inputs["attention_mask"]))
+
+
+def test_a_model_in_half_precision_is_followed():
+    model, ids = tiny_model().bfloat16(), left_padded(14)["input_ids"]
+    with spectral.Monitor(model, layers=[0]) as monitor:
+        states = model(ids, output_hidden_states=True).hidden_states[1]
+    same(monitor.alpha[:, 0, 9:], spectral.window_alpha(states))

@@ -120,10 +120,13 @@ def test_passes_made_from_inside_a_generation_are_not_part_of_it():
         model(**other)
         return torch.zeros(len(ids), dtype=torch.bool)
 
-    with spectral.Monitor(model, on_step=lambda _: model(**other)) as monitor:
+    with (
+        spectral.Monitor(model) as bystander,
+        spectral.Monitor(model, on_step=lambda _: model(**other)) as monitor,
+    ):
         sequences = model.generate(**inputs, **SIX, stopping_criteria=[looking_ahead])
-    (alpha,) = monitor.history
-    same(alpha, expected(model, sequences, inputs))
+    for (alpha,) in (monitor.history, bystander.history):
+        same(alpha, expected(model, sequences, inputs))
 
 
 @pytest.mark.parametrize(
