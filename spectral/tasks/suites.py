@@ -71,8 +71,8 @@ def _unanswered(tasks: Iterable[Task], instruction: str = "") -> tuple[Task, ...
 
 
 @cache
-def _material() -> dict[str, Any]:
-    return tomllib.loads((files("spectral.fixtures") / "tasks" / "material.toml").read_text(encoding="utf-8"))
+def _material(name: str = "material") -> dict[str, Any]:
+    return tomllib.loads((files("spectral.fixtures") / "tasks" / f"{name}.toml").read_text(encoding="utf-8"))
 
 
 def _solved() -> Iterator[Task]:
@@ -102,7 +102,14 @@ def _phase() -> Suite:
 
 
 def _texts() -> Suite:
-    return Suite("texts", tuple(task for task in _solved() if task.id.endswith(("-0", "-1", "-2"))))
+    shared = [task for task in _solved() if task.id.endswith(("-0", "-1", "-2"))]
+    written = [
+        Task(f"{kind}-{number}", prompt, kind, category, (answer,), response)
+        for category, kinds in _material("texts").items()
+        for kind, solved in kinds.items()
+        for number, (prompt, answer, response) in enumerate(solved)
+    ]
+    return Suite("texts", (*shared, *written))
 
 
 def _dynamics() -> Suite:
@@ -143,7 +150,7 @@ _BUILDERS = {"phase": _phase, "texts": _texts, "dynamics": _dynamics, "problems"
 SUITE_NAMES = tuple(_BUILDERS)
 _QUICK = {
     "phase": (63, 96),
-    "texts": (38, 200),
+    "texts": (40, 200),
     "dynamics": (14, 160),
     "problems": (100, 96),
     "ood": (40, 96),
