@@ -9,10 +9,13 @@ from itertools import product
 import numpy as np
 import pytest
 from planted_problems import problems_run
-from redrawn import BASELINES, DIRECTIONS, MODELS, features, intervals, rates
+from redrawn import BASELINES, DIRECTIONS, MODELS, features, intervals, rates, world
 
+from spectral.analysis import explained
 from spectral.analysis.auc import auc
+from spectral.analysis.estimate import TAIL
 from spectral.analysis.folds import stratified, tuned_out_of_fold
+from spectral.analysis.gain import gain
 from spectral.findings.answers import probe
 from spectral.findings.answers.problems import before_answer, over_baseline
 from spectral.live.calibration import fit_stage
@@ -46,6 +49,22 @@ def test_gain(count, rate, wanted, draws):
     assert supported >= 0.8 or wanted < 0.1
 
 
+@pytest.mark.parametrize("model", MODELS)
+def test_false_support_of_each_model(model):
+    """The p-value alone decides support, and is quick enough for a close look at each model."""
+    rng, supported = np.random.default_rng(1), []
+    for kind, _ in product(BASELINES, range(25)):
+        truth = world(rng, model, 0.075, 0, DIRECTIONS[0], kind)
+        for rows, labels in (truth.sample(rng, 200) for _ in range(10)):
+            known = np.hstack([truth.baseline, truth.curves])[rows]
+            left = explained.residuals(known, labels, np.arange(200), 1)
+            supported.append(
+                explained.at_least(left, explained.beyond(left, truth.alpha[rows]), rng)[1] <= TAIL
+            )
+    print(f"\n{model}: a gain of 0 is supported in {np.mean(supported):.1%} of {len(supported)}")
+    assert np.mean(supported) <= 0.035
+
+
 @pytest.mark.parametrize("rate", [0.075, 0.5])
 def test_auc_at_chance(rate):
     rng, covered = np.random.default_rng(0), []
@@ -72,6 +91,17 @@ def test_probe_that_knows_only_the_baseline():
             over_baseline(problems, probe.held_out(problems)[:, 1:], learnt=True).estimate.low > 0
         )
     print(f"\nA probe's true gain of 0 is supported in {np.mean(supported):.1%} of {len(supported)}")
+    assert np.mean(supported) <= 0.035
+
+
+def test_several_responses_to_each_prompt():
+    rng, supported = np.random.default_rng(0), []
+    for model, _ in product(MODELS, range(50)):
+        rows = np.arange(200).repeat(3)
+        labels = rng.logistic(size=600) < rng.normal(0, 3, 200)[rows]
+        alpha, baseline, curves = (table[rows] for table in features(model))
+        supported.append(gain(alpha, baseline, curves, labels, rows).estimate.low > 0)
+    print(f"\nWith shared prompts, a gain of 0 is supported in {np.mean(supported):.1%} of {len(supported)}")
     assert np.mean(supported) <= 0.035
 
 

@@ -48,23 +48,38 @@ def areas(scores: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np.ndar
     return wins / pairs
 
 
-def auc(scores: np.ndarray, labels: np.ndarray, groups: np.ndarray, *, fitted: bool = False) -> Estimate:
-    """With its interval. `fitted` marks out-of-fold scores of models that learnt from these labels."""
+def auc(
+    scores: np.ndarray,
+    labels: np.ndarray,
+    groups: np.ndarray,
+    *,
+    fitted: bool = False,
+    dispersion: float = 1.0,
+) -> Estimate:
+    """With its interval.
+
+    `fitted` marks out-of-fold scores of models that learnt from these labels. `dispersion` problems are worth
+    one independent problem.
+    """
     right, wrong = _counts(labels, groups)
     if not right @ wrong:
         return Estimate(math.nan, n=len(labels), unit=UNIT, reason=_ONE_CLASS)
-    return auc_interval(float(areas(scores, labels, groups)), right, wrong, fitted=fitted)
+    return auc_interval(
+        float(areas(scores, labels, groups)), right, wrong, fitted=fitted, dispersion=dispersion
+    )
 
 
-def auc_interval(value: float, right: np.ndarray, wrong: np.ndarray, *, fitted: bool) -> Estimate:
+def auc_interval(
+    value: float, right: np.ndarray, wrong: np.ndarray, *, fitted: bool, dispersion: float = 1.0
+) -> Estimate:
     """A score interval on Hanley and McNeil's variance, from each group's counts, open even at 1.
 
     In cross-validation each of two problems teaches the model that scores the other. That doubles the
     variance where the models learn noise alone, and adds nothing where the signal decides.
     """
     pairs = right * wrong
-    z, total = float(ndtri(1 - TAIL)), float(pairs.sum())
-    others = float(pairs @ ((right + wrong) / 2 - 1)) / total
+    z, total = float(ndtri(1 - TAIL)), float(pairs.sum()) / dispersion
+    others = float(pairs @ ((right + wrong) / 2 - 1) / pairs.sum())
 
     def end(outside: float) -> float:
         inside = value

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, fdtrc, fdtri, ncfdtr
 
+from spectral.analysis.clusters import design_effect
 from spectral.analysis.logistic import fit_tuned, standardised, with_intercept
 
 LEVELS = (np.arange(200) + 0.5) / 200
@@ -31,11 +32,10 @@ class Residuals:
     basis: np.ndarray
     """(problems, rank): orthonormal, and spanning the baseline's columns weighted by `spread`."""
     values: np.ndarray
-
-    @property
-    def freedom(self) -> int:
-        """The dimensions that the residuals still vary in."""
-        return len(self.basis) - self.basis.shape[1]
+    dispersion: float
+    """How many problems are worth one independent problem."""
+    freedom: float
+    """The independent dimensions that the residuals still vary in."""
 
 
 @dataclass(frozen=True)
@@ -58,14 +58,17 @@ def span(matrix: np.ndarray, scale: float) -> Directions:
     return Directions(axes[:, kept], columns[:, present] / lengths[present])
 
 
-def residuals(baseline: np.ndarray, labels: np.ndarray) -> Residuals:
-    """Of a logistic model on the columns `baseline`."""
+def residuals(baseline: np.ndarray, labels: np.ndarray, clusters: np.ndarray, inflation: float) -> Residuals:
+    """Of a logistic model on the columns `baseline`. `inflation` multiplies the clusters' design effect."""
     scaled = standardised(baseline)
     design = with_intercept(scaled)
-    logits = design @ fit_tuned(scaled, labels)
+    logits = design @ fit_tuned(scaled, labels, design_effect(labels - labels.mean(), clusters))
     spread = np.sqrt(expit(logits) * expit(-logits))
     basis = span(spread[:, None] * design, float(np.linalg.norm(spread))).axes
-    return Residuals(logits, spread, basis, (labels - expit(logits)) / spread)
+    values = (labels - expit(logits)) / spread
+    effect = design_effect(values - basis @ (basis.T @ values), clusters, basis.shape[1])
+    freedom = (len(labels) / effect - basis.shape[1]) / inflation
+    return Residuals(logits, spread, basis, values, effect * inflation, freedom)
 
 
 def beyond(left: Residuals, signal: np.ndarray) -> Directions:
@@ -74,30 +77,28 @@ def beyond(left: Residuals, signal: np.ndarray) -> Directions:
     return span(weighted - left.basis @ (left.basis.T @ weighted), float(np.linalg.norm(left.spread)))
 
 
-def at_most(statistic: float, rank: int, freedom: int, dispersion: float = 1.0) -> np.ndarray:
+def at_most(statistic: float, rank: int, freedom: float) -> np.ndarray:
     """Limits on the share, at `LEVELS`, from the statistic of all `rank` directions together."""
-    ratio = _ratio(np.array([statistic / dispersion]), np.array([rank]), freedom / dispersion)
-    shares, chances = _chances(ratio, np.array([rank]), freedom / dispersion)
+    ranks = np.array([rank])
+    shares, chances = _chances(_ratio(np.array([statistic]), ranks, freedom), ranks, freedom)
     return np.interp(LEVELS, chances[0], shares)
 
 
-def typical(rank: int, freedom: int) -> float:
+def typical(rank: int, freedom: float) -> float:
     """The median statistic of `rank` directions that explain nothing."""
     odds = fdtri(rank, freedom - rank, 0.5) * rank / (freedom - rank)
     return float(freedom * odds / (1 + odds))
 
 
-def at_least(
-    left: Residuals, found: Directions, rng: np.random.Generator, dispersion: float = 1.0
-) -> tuple[np.ndarray, float]:
+def at_least(left: Residuals, found: Directions, rng: np.random.Generator) -> tuple[np.ndarray, float]:
     """Limits on the share at `LEVELS`, and the p-value against a share of 0.
 
     A part of the signal explains no more than all of it, and is found with fewer problems. So the evidence
     is that of the best single column, or of the first 1, 2, 4, ... axes. Redrawn labels price that choice.
     """
-    rank = min(found.axes.shape[1], left.freedom // 2)
+    rank = min(found.axes.shape[1], int(left.freedom / 2))
     sizes = np.unique(np.minimum(2 ** np.arange(rank.bit_length() + 1), rank))
-    ranks, freedom = np.r_[1, sizes], left.freedom / dispersion
+    ranks, freedom = np.r_[1, sizes], left.freedom
 
     def statistics(values: np.ndarray) -> np.ndarray:
         along = values @ found.axes
@@ -106,9 +107,8 @@ def at_least(
 
     redrawn = np.concatenate([statistics(_redrawn(left, rng)) for _ in range(_REDRAWS // _BATCH)])
     by_luck = np.sort(fdtrc(ranks, freedom - ranks, _ratio(redrawn, ranks, freedom)).min(1))
-    shares, chances = _chances(
-        _ratio(statistics(left.values[None])[0] / dispersion, ranks, freedom), ranks, freedom
-    )
+    seen = statistics(left.values[None])[0] / left.dispersion
+    shares, chances = _chances(_ratio(seen, ranks, freedom), ranks, freedom)
     corrected = (np.searchsorted(by_luck, chances.min(0) + 1e-12, side="right") + 1) / (_REDRAWS + 1)
     return np.interp(LEVELS, corrected, shares), float(corrected[0])
 

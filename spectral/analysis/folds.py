@@ -12,19 +12,30 @@ _ELEMENTS = 2**18
 """Of one batch of permutations, so that memory does not grow with their number times the problems'."""
 
 
-def shortage(labels: np.ndarray, least: int = FOLDS) -> str:
-    """Why these labels cannot be cross-validated; empty if they can."""
+def shortage(labels: np.ndarray, least: int = FOLDS, clusters: np.ndarray | None = None) -> str:
+    """Why these labels cannot be cross-validated; empty if they can. A cluster is a prompt's responses."""
     right, wrong = int(labels.sum()), int((~labels).sum())
-    if min(right, wrong) >= least:
-        return ""
-    return f"{right} right and {wrong} wrong answers, and cross-validation needs {least} of each"
+    if min(right, wrong) < least:
+        return f"{right} right and {wrong} wrong answers, and cross-validation needs {least} of each"
+    if clusters is not None:
+        right, wrong = (len(np.unique(clusters[side])) for side in (labels, ~labels))
+    if min(right, wrong) < least:
+        return (
+            f"right answers to {right} distinct prompts and wrong ones to {wrong}, "
+            f"and cross-validation needs {least} of each"
+        )
+    return ""
 
 
-def stratified(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A fold for each problem, with each class dealt out evenly."""
-    folds = np.empty(len(labels), int)
-    folds[np.lexsort((rng.random(len(labels)), labels))] = np.arange(len(labels)) % FOLDS
-    return folds
+def stratified(
+    labels: np.ndarray, rng: np.random.Generator, clusters: np.ndarray | None = None
+) -> np.ndarray:
+    """A fold for each problem, with each class dealt out evenly. Clusters, numbered from 0, stay whole."""
+    clusters = np.arange(len(labels)) if clusters is None else clusters
+    right = np.bincount(clusters, labels) / np.bincount(clusters)
+    folds = np.empty(len(right), int)
+    folds[np.lexsort((rng.random(len(right)), right))] = np.arange(len(right)) % FOLDS
+    return folds[clusters]
 
 
 def splits(folds: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -57,12 +68,15 @@ def out_of_fold(features: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> 
     return scores
 
 
-def tuned_out_of_fold(features: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> np.ndarray:
+def tuned_out_of_fold(
+    features: np.ndarray, labels: np.ndarray, folds: np.ndarray, dispersion: float = 1.0
+) -> np.ndarray:
     """As `out_of_fold` for one set of labels, with the penalty chosen on each training part."""
     scores = np.empty(len(labels))
     for train, held in splits(folds):
         scale = scaler(features[train])
-        scores[held] = logits(fit_tuned(scale(features[train]), labels[train]), scale(features[held]))
+        weights = fit_tuned(scale(features[train]), labels[train], dispersion)
+        scores[held] = logits(weights, scale(features[held]))
     return scores
 
 

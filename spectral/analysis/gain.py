@@ -27,47 +27,54 @@ _CROSS_FITTED = 2.0
 
 
 def gain(
-    signal: np.ndarray, baseline: np.ndarray, curves: np.ndarray, labels: np.ndarray, *, learnt: bool = False
+    signal: np.ndarray,
+    baseline: np.ndarray,
+    curves: np.ndarray,
+    labels: np.ndarray,
+    clusters: np.ndarray | None = None,
+    *,
+    learnt: bool = False,
 ) -> Permuted:
     """What `signal` adds to `baseline`, with a 95% interval and the p-value against no gain.
 
     All three tables are (problems, columns). `curves` are further functions of the baseline's inputs. The
     estimate and the lower limit give the signal no credit for them; the upper limit also holds without them.
+    `clusters` gives one number, from 0, to problems whose labels may go together.
     `learnt` marks one column of out-of-fold scores, fitted to what both leave of these labels.
     """
     flexible = np.hstack([baseline, curves])
-    left = explained.residuals(flexible, labels)
+    clusters = np.arange(len(labels)) if clusters is None else clusters
+    inflation = _CROSS_FITTED if learnt else 1.0
+    left = explained.residuals(flexible, labels, clusters, inflation)
     if left.freedom < _LEAST_FREEDOM:
-        reason = f"{len(labels)} problems are too few for a baseline of {left.basis.shape[1]} terms"
+        terms = left.basis.shape[1]
+        reason = f"{clusters.max() + 1} independent problems are too few for a baseline of {terms} terms"
         return Permuted(Estimate(math.nan, n=len(labels), unit=UNIT, reason=reason))
-    dispersion = _CROSS_FITTED if learnt else 1.0
     found = explained.beyond(left, signal)
     low, value, high, p = 0.0, 0.0, 0.0, 1.0
     if found.axes.size:
-        least, p = explained.at_least(left, found, np.random.default_rng(SEED), dispersion)
+        least, p = explained.at_least(left, found, np.random.default_rng(SEED))
         if learnt and left.values @ (left.spread * standardised(signal)[:, 0]) < 0:
             least, p = np.zeros_like(least), 1.0  # A score that points the wrong way has learnt nothing.
-        lower, upper = _gains(flexible, labels, left, found, [least, _most(left, found, dispersion)])
+        lower, upper = _gains(flexible, labels, left, found, [least, _most(left, found)])
         low, value = np.quantile(lower, [TAIL, 0.5]).tolist()
         high = float(np.quantile(upper, 1 - TAIL))
     if curves.size:
-        left = explained.residuals(baseline, labels)
+        left = explained.residuals(baseline, labels, clusters, inflation)
         found = explained.beyond(left, signal)
-        if found.axes.size:
-            (upper,) = _gains(baseline, labels, left, found, [_most(left, found, dispersion)])
+        if found.axes.size and left.freedom >= _LEAST_FREEDOM:
+            (upper,) = _gains(baseline, labels, left, found, [_most(left, found)])
             high = max(high, float(np.quantile(upper, 1 - TAIL)))
     return Permuted(Estimate(value, low if p <= TAIL else 0.0, max(high, value), len(labels), UNIT), p)
 
 
-def _most(left: Residuals, found: Directions, dispersion: float) -> np.ndarray:
+def _most(left: Residuals, found: Directions) -> np.ndarray:
     rank = found.axes.shape[1]
     if 2 * rank > left.freedom:
         return np.ones(len(LEVELS))  # So many directions could hide anything.
+    seen = np.square(left.values @ found.axes).sum() / left.dispersion
     # Doing worse than noise usually does is luck, and must not narrow the interval.
-    statistic = max(
-        np.square(left.values @ found.axes).sum(), dispersion * explained.typical(rank, left.freedom)
-    )
-    return explained.at_most(statistic, rank, left.freedom, dispersion)
+    return explained.at_most(max(seen, explained.typical(rank, left.freedom)), rank, left.freedom)
 
 
 def _gains(
@@ -81,15 +88,16 @@ def _gains(
     known = standardised(left.logits[:, None])
     offsets = _STRENGTHS[:, None] * _added_logit(standardised(baseline), labels, left, found)
     order = np.argsort(left.logits)
-    ties = np.unique(left.logits[order], return_index=True)[1]
+    _, ties, tied = np.unique(left.logits[order], return_index=True, return_counts=True)
     table = []
     for chances in _baseline_chances(baseline, labels, left):
         # Refitting keeps what the baseline alone predicts, which a strong signal would otherwise drown.
         weights = fit_logistic(known, np.tile(chances, (len(offsets), 1)), offsets, penalty=1e-2)
         joint = expit(logits(weights, known) + offsets)
-        size = np.linalg.norm((joint - joint[0]) / left.spread @ found.axes, axis=1) / math.sqrt(left.freedom)
-        best = np.sort(joint)
-        alone = _expected_areas(*(np.add.reduceat(x[:, order], ties, axis=1) for x in (joint, 1 - joint)))
+        moved = (joint - joint[0]) / left.spread @ found.axes
+        size = np.linalg.norm(moved, axis=1) / math.sqrt(left.freedom * left.dispersion)
+        best, right = np.sort(joint), np.add.reduceat(joint[:, order], ties, axis=1)
+        alone = _expected_areas(right, tied - right)
         gains = _expected_areas(best, 1 - best) - np.maximum(alone, 0.5)
         rising = np.maximum.accumulate([size, gains - gains[0]], axis=1)
         table.append(np.interp(np.sqrt(shares), *rising))
@@ -102,9 +110,8 @@ def _added_logit(baseline: np.ndarray, labels: np.ndarray, left: Residuals, foun
     rest = standardised(found.axes / left.spread[:, None])
     own = rest @ fit_logistic(np.hstack([rest, baseline]), labels[None])[0, 1 : 1 + rest.shape[1]]
     # The baseline's weights shift to make room for it. Fitted to the baseline's chances, they learn no noise.
-    joint = (
-        own + logits(fit_logistic(baseline, expit(left.logits)[None], own[None], penalty=0.1), baseline)[0]
-    )
+    shifted = fit_logistic(baseline, expit(left.logits)[None], own[None], penalty=0.1)
+    joint = own + logits(shifted, baseline)[0]
     known = with_intercept(standardised(left.logits[:, None]))
     return standardised((joint - known @ np.linalg.lstsq(known, joint)[0])[:, None])[:, 0]
 
@@ -117,7 +124,8 @@ def _baseline_chances(baseline: np.ndarray, labels: np.ndarray, left: Residuals)
     if not axes.size or not fitted.any():
         return np.full((len(_BASELINE_LEVELS), count), rate)
     seen, kept = (np.square(x @ axes).sum() / (rate * (1 - rate)) for x in (labels - rate, fitted))
-    shares = np.interp(_BASELINE_LEVELS, LEVELS, explained.at_most(seen, axes.shape[1], count - 1))
+    limits = explained.at_most(seen / left.dispersion, axes.shape[1], axes.shape[1] + left.freedom)
+    shares = np.interp(_BASELINE_LEVELS, LEVELS, limits)
     return rate + np.sqrt(shares * count / max(kept, 1e-12))[:, None] * fitted
 
 

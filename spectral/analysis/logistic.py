@@ -89,19 +89,21 @@ def fit_logistic(
     return weights
 
 
-def fit_tuned(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def fit_tuned(features: np.ndarray, labels: np.ndarray, dispersion: float = 1.0) -> np.ndarray:
     """Weights (1 + features) for one set of labels, under the penalty that makes those labels likeliest.
 
     That is Laplace's approximation to the marginal likelihood. Features of no use shrink to the base rate.
+    `dispersion` problems are worth one independent problem.
     """
     design, best, best_merit = with_intercept(features), np.zeros(0), -np.inf
-    for penalty in _PENALTIES:
+    for penalty in dispersion * np.array(_PENALTIES):
         weights = fit_logistic(features, labels[None], penalty=penalty)[0]
         scores = design @ weights
         ridge = np.r_[0, np.full(features.shape[1], penalty)]
         curvature = (design.T * (expit(scores) * expit(-scores))) @ design + np.diag(ridge)
-        price = ridge @ weights**2 + np.linalg.slogdet(curvature)[1] - features.shape[1] * np.log(penalty)
-        merit = log_expit(np.where(labels, scores, -scores)).sum() - price / 2
+        fit = log_expit(np.where(labels, scores, -scores)).sum() - ridge @ weights**2 / 2
+        price = (np.linalg.slogdet(curvature)[1] - features.shape[1] * np.log(penalty)) / 2
+        merit = fit / dispersion - price
         if merit > best_merit:
             best, best_merit = weights, merit
     return best

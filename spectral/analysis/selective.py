@@ -11,10 +11,13 @@ from spectral.analysis.folds import splits
 from spectral.analysis.permutation import SEED
 
 
-def accuracy_kept(scores: np.ndarray, labels: np.ndarray, folds: np.ndarray, share: float) -> Estimate:
+def accuracy_kept(
+    scores: np.ndarray, labels: np.ndarray, folds: np.ndarray, share: float, dispersion: float = 1.0
+) -> Estimate:
     """Among the `share` of problems with the highest out-of-fold scores, with Wilson's interval.
 
     Each fold has its own model, so problems are ranked within folds. Ties fall at random, not in file order.
+    `dispersion` problems are worth one independent problem.
     """
     places = np.empty(len(labels))
     for _, held in splits(folds):
@@ -22,7 +25,7 @@ def accuracy_kept(scores: np.ndarray, labels: np.ndarray, folds: np.ndarray, sha
     order = np.lexsort((np.random.default_rng(SEED).random(len(labels)), -places))
     count = math.ceil(share * len(labels))
     value, z = float(labels[order[:count]].mean()), float(ndtri(1 - TAIL))
-    pull = z**2 / count
+    pull = dispersion * z**2 / count
     centre = (value + pull / 2) / (1 + pull)
     half = math.sqrt(pull * value * (1 - value) + pull**2 / 4) / (1 + pull)
     return Estimate(value, max(0.0, centre - half), min(1.0, centre + half), count, UNIT)

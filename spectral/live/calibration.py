@@ -4,13 +4,13 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 from scipy.special import expit
 
-from spectral.analysis.auc import auc, auc_interval
-from spectral.analysis.folds import FOLDS, shortage, stratified, tuned_out_of_fold
+from spectral.analysis.auc import auc_interval
+from spectral.analysis.folds import FOLDS, shortage
 from spectral.analysis.logistic import fit_tuned, scaler
-from spectral.analysis.permutation import SEED
 from spectral.evidence.checkpoints import CHECKPOINTS
 from spectral.evidence.format import Run
 from spectral.findings.answers.baselines import confidence, log_lengths, type_columns
+from spectral.findings.answers.problems import problems_of
 
 FEWEST_OF_EACH = 2 * FOLDS
 _BINS = 5
@@ -55,9 +55,9 @@ class Stage(Strict):
     @property
     def informative(self) -> bool:
         """Whether its held-out scores beat the base rate's Brier score, and rank clearly above chance."""
-        if self.brier >= self.base_brier:
+        if self.brier >= self.base_brier or self.auc.low <= 0.5:
             return False
-        # From the counts, since some files hold an interval that leaves out the noise of fitting.
+        # Again from the counts, since some files hold an interval that leaves out the noise of fitting.
         right, wrong = self.problems * np.array([[self.accuracy], [1 - self.accuracy]])
         return auc_interval(self.auc.value, right, wrong, fitted=True).low > 0.5
 
@@ -68,15 +68,15 @@ class Stage(Strict):
 
 def fit_stage(run: Run, tokens: int) -> Stage | None:
     """From the graded responses that reach `tokens`; None if too few of them are right, or wrong."""
-    features = run["checkpoints"][:, CHECKPOINTS.index(tokens)].astype(float)
-    kept = (run["correct"] >= 0) & np.isfinite(features).any(1)
-    features, labels = features[kept], run["correct"][kept] == 1
-    if shortage(labels, FEWEST_OF_EACH):
+    every = run["checkpoints"][:, CHECKPOINTS.index(tokens)]
+    kept = (run["correct"] >= 0) & np.isfinite(every).any(1)
+    problems = problems_of(run, kept, every)
+    features, labels = problems.alpha, problems.labels
+    if shortage(labels, FEWEST_OF_EACH, problems.prompts):
         return None
-    folds = stratified(labels, np.random.default_rng(SEED))
-    scores = tuned_out_of_fold(features, labels, folds)
+    scores = problems.scores(features)
     scale = scaler(features)
-    weights = fit_tuned(scale(features), labels)
+    weights = fit_tuned(scale(features), labels, problems.dispersion)
 
     known = {
         "task type": type_columns(run["kind"][kept]),
@@ -87,7 +87,7 @@ def fit_stage(run: Run, tokens: int) -> Stage | None:
     known["together"] = np.hstack(list(known.values()))
 
     def area(scores: np.ndarray) -> Area:
-        estimate = auc(scores, labels, folds, fitted=True)
+        estimate = problems.area(scores)
         return Area(value=estimate.value, low=estimate.low, high=estimate.high)
 
     misses = (expit(scores) - labels)[np.argsort(scores, kind="stable")]
@@ -100,7 +100,7 @@ def fit_stage(run: Run, tokens: int) -> Stage | None:
         accuracy=labels.mean(),
         unanswered=(run["answer_start"][kept] >= tokens).mean(),
         auc=area(scores),
-        baselines={name: area(tuned_out_of_fold(x, labels, folds)) for name, x in known.items()},
+        baselines={name: area(problems.scores(x)) for name, x in known.items()},
         brier=np.square(misses).mean(),
         calibration_error=sum(abs(part.sum()) for part in np.array_split(misses, _BINS)) / len(labels),
     )

@@ -18,6 +18,7 @@ from spectral.evidence.checkpoints import CHECKPOINTS, checkpoint_features
 from spectral.evidence.format import Run, one_run
 from spectral.evidence.staleness import stale_message
 from spectral.files import write_text
+from spectral.findings.answers.problems import problems_of
 from spectral.live.calibration import FEWEST_OF_EACH, Stage, Strict, fit_stage
 from spectral.models.registry import PromptFormat
 from spectral.stored import Content, StoredFormat, require_checksum
@@ -59,8 +60,9 @@ class Predictor(Strict):
             warnings.warn(f"The predictor is fitted on the run as it was stored. {stale}", stacklevel=2)
         stages = tuple(stage for tokens in CHECKPOINTS if (stage := fit_stage(run, tokens)))
         if not stages:
-            labels = run["correct"][run["correct"] >= 0] == 1
-            cause = shortage(labels, FEWEST_OF_EACH) or "too few transcripts as long as a window"
+            graded = problems_of(run, run["correct"] >= 0, run["checkpoints"][:, 0])
+            cause = shortage(graded.labels, FEWEST_OF_EACH, graded.prompts)
+            cause = cause or "too few transcripts as long as a window"
             raise SpectralError(
                 f"Cannot fit a predictor: the run has {cause}. "
                 "Measure more tasks with answers, such that the model gets some right and some wrong."

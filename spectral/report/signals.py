@@ -23,6 +23,7 @@ def as_json(found: Signals) -> dict[str, Any]:
     return {
         "subject": found.problems.run.manifest.subject,
         "problems": len(labels),
+        "prompts": int(found.problems.prompts.max()) + 1,
         "right": int(labels.sum()),
         "accuracy": float(labels.mean()),
         "no_answer": _unanswered(found),
@@ -117,6 +118,10 @@ def _notes(found: Signals) -> list[str]:
     labels, notes = found.problems.labels, []
     if silent := _unanswered(found):
         notes.append(f"Responses left out because no answer was found in them: {silent:,}.")
+    if (prompts := found.problems.prompts.max() + 1) < len(labels):
+        notes.append(
+            f"These are responses to {prompts:,} prompts, which the folds and the intervals allow for."
+        )
     if (fewest := min(labels.sum(), (~labels).sum())) < _FEW:
         kind = "right" if fewest == labels.sum() else "wrong"
         notes.append(f"With only {fewest} {kind} answers, only a large gain can be told from none.")

@@ -124,6 +124,33 @@ def test_a_run_that_cannot_say_is_refused_with_the_cause(arrays, message):
         compare_signals(run_of({}, kind="corpus"))
 
 
+def shared_prompts(seed, prompts=100, each=4):
+    """The responses to a prompt share their label, α and states, which tell nothing of other prompts."""
+    run = full_run(prompts, logit=None, signal=None)
+    rng = np.random.default_rng(seed)
+    arrays = {
+        "correct": rng.integers(0, 2, prompts),
+        "probe_states": rng.normal(size=(prompts, 2, 64)),
+        "tokens": np.arange(prompts)[:, None].repeat(60, 1),
+    }
+    return changed(run, **{name: x.repeat(each, 0) for name, x in {**run.arrays, **arrays}.items()})
+
+
+def test_responses_to_one_prompt_do_not_teach_each_other_or_count_as_independent():
+    run = shared_prompts(0)
+    found = summary(run)
+    assert found["prompts"] == 100
+    assert all(row["interval"][0] < 0.5 for row in found["rows"])
+    assert not any(row["p"] < 0.01 for row in found["rows"] if row["p"])
+    unaware = {row["signal"]: row for row in summary(changed(run, ["tokens"]))["rows"]}
+    assert unaware["probe"]["auc"] > 0.9
+
+
+def test_responses_to_a_few_prompts_are_refused():
+    with pytest.raises(SpectralError, match="distinct prompts"):
+        compare_signals(shared_prompts(0, 6, 20))
+
+
 def test_ten_problems_give_aucs_and_no_gain():
     found = summary(full_run(10, correct=np.resize([0, 1], 10)))
     assert found["rows"][0]["gain_interval"] is None

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from spectral.analysis.auc import UNIT, auc
+from spectral.analysis.clusters import design_effect
 from spectral.analysis.estimate import Estimate
 from spectral.analysis.folds import shortage, stratified, tuned_out_of_fold
 from spectral.analysis.gain import gain
@@ -25,6 +26,8 @@ class Problems:
     rows: np.ndarray
     """Of the run."""
     labels: np.ndarray
+    prompts: np.ndarray
+    """A number for each distinct prompt. Responses to one prompt share a fold."""
     folds: np.ndarray
     alpha: np.ndarray
     """(problems, layers)."""
@@ -35,21 +38,48 @@ class Problems:
     @property
     def obstacle(self) -> Estimate | None:
         """Why nothing can be cross-validated, if so."""
-        reason = shortage(self.labels) or ("" if np.isfinite(self.alpha).any() else "no span has an α")
+        reason = shortage(self.labels, clusters=self.prompts)
+        if not reason and not np.isfinite(self.alpha).any():
+            reason = "no span has an α"
         return Estimate(np.nan, n=len(self.labels), unit=UNIT, reason=reason) if reason else None
 
+    @property
+    def dispersion(self) -> float:
+        """How many problems are worth one with a prompt of its own."""
+        return design_effect(self.labels - self.labels.mean(), self.prompts)
 
-def _table(run: Run, kept: np.ndarray, span: str) -> Problems:
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        """The out-of-fold logits of a logistic model on `features` (problems, columns)."""
+        return tuned_out_of_fold(features, self.labels, self.folds, self.dispersion)
+
+    def area(self, scores: np.ndarray) -> Estimate:
+        """The AUC of out-of-fold scores."""
+        return auc(scores, self.labels, self.folds, fitted=True, dispersion=self.dispersion)
+
+
+def prompt_numbers(run: Run, rows: np.ndarray) -> np.ndarray:
+    """Numbers the distinct prompts of these rows. A prompt whose tokens are not stored counts as distinct."""
+    if "tokens" not in run:
+        return np.arange(len(rows))
+    numbers: dict[bytes | int, int] = {}
+    prompts = (run["tokens"][row, : run["prompt_length"][row]] for row in rows)
+    keys = (prompt.tobytes() if (prompt >= 0).all() else at for at, prompt in enumerate(prompts))
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)
+
+
+def problems_of(run: Run, kept: np.ndarray, alpha: np.ndarray, *, independent: bool = False) -> Problems:
+    """The tasks in the mask `kept`, with their rows of `alpha`. `independent` ignores shared prompts."""
     rows = np.flatnonzero(kept)
     labels = run["correct"][rows] == 1
-    folds = stratified(labels, np.random.default_rng(SEED))
-    return Problems(run, rows, labels, folds, run[f"alpha.{span}"][rows].astype(float))
+    prompts = np.arange(len(rows)) if independent else prompt_numbers(run, rows)
+    folds = stratified(labels, np.random.default_rng(SEED), prompts)
+    return Problems(run, rows, labels, prompts, folds, alpha[rows].astype(float))
 
 
 @cache
 def as_in_paper(run: Run) -> Problems:
     """Whole transcripts (G §4.7). A response with no answer counts as not right."""
-    return _table(run, run["correct"] >= 0, "whole")
+    return problems_of(run, run["correct"] >= 0, run["alpha.whole"], independent=True)
 
 
 @cache
@@ -57,7 +87,7 @@ def before_answer(run: Run) -> Problems:
     """Only the tokens before the answer, and only responses that gave one."""
     # A right response with no answer found has a label of the user's, which the grader has no say in.
     labelled = (run["correct"][~run["parsed"]] == 1).any()
-    return _table(run, (run["correct"] >= 0) & (run["parsed"] | labelled), BEFORE_ANSWER)
+    return problems_of(run, (run["correct"] >= 0) & (run["parsed"] | labelled), run[f"alpha.{BEFORE_ANSWER}"])
 
 
 def outcomes(run: Run) -> dict[str, float]:
@@ -101,12 +131,11 @@ def over_baseline(problems: Problems, signal: np.ndarray, *, learnt: bool = Fals
     if problems.obstacle:
         return Permuted(problems.obstacle)
     known = np.hstack(list(baselines(problems).values()))
-    return gain(signal, known, curves(problems), problems.labels, learnt=learnt)
+    return gain(signal, known, curves(problems), problems.labels, problems.prompts, learnt=learnt)
 
 
 def held_out_auc(problems: Problems, features: np.ndarray) -> Estimate:
     """The cross-validated AUC of a logistic model on `features` (problems, columns)."""
     if problems.obstacle:
         return problems.obstacle
-    scores = tuned_out_of_fold(features, problems.labels, problems.folds)
-    return auc(scores, problems.labels, problems.folds, fitted=True)
+    return problems.area(problems.scores(features))

@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spectral.analysis.auc import auc
 from spectral.analysis.estimate import Estimate
-from spectral.analysis.folds import tuned_out_of_fold
 from spectral.analysis.gain import gain
 from spectral.analysis.permutation import Permuted
 from spectral.analysis.selective import accuracy_kept
@@ -20,6 +18,7 @@ from spectral.findings.answers.problems import (
     before_answer,
     by_token,
     curves,
+    held_out_auc,
     over_baseline,
 )
 
@@ -75,29 +74,26 @@ def compare_signals(run: Run) -> Signals:
     labels, folds, known = problems.labels, problems.folds, baselines(problems)
 
     def row(key: str, scores: np.ndarray, added: Permuted) -> Signal:
-        kept = {share: accuracy_kept(scores, labels, folds, share) for share in SHARES}
-        return Signal(key, auc(scores, labels, folds, fitted=True), added, kept)
+        kept = {share: accuracy_kept(scores, labels, folds, share, problems.dispersion) for share in SHARES}
+        return Signal(key, problems.area(scores), added, kept)
 
     rows = {}
     for key in ("length", "logprob"):
         others = np.hstack([columns for name, columns in known.items() if name != key])
         bends = others[:, :0] if key == "length" else curves(problems)
-        rows[key] = row(
-            key, tuned_out_of_fold(known[key], labels, folds), gain(known[key], others, bends, labels)
-        )
+        added = gain(known[key], others, bends, labels, problems.prompts)
+        rows[key] = row(key, problems.scores(known[key]), added)
     for key, name in _ARRAYS.items():
         if name in run:
             features = by_token(problems, name) if key == "token_entropy" else problems[name].astype(float)
-            rows[key] = row(
-                key, tuned_out_of_fold(features, labels, folds), over_baseline(problems, features)
-            )
+            added = over_baseline(problems, features)
+            rows[key] = row(key, problems.scores(features), added)
     if (scores := probe.held_out(problems)) is not None:
         rows["probe"] = row("probe", scores[:, 0], over_baseline(problems, scores[:, 1:], learnt=True))
-    together = tuned_out_of_fold(np.hstack(list(known.values())), labels, folds)
     return Signals(
         problems,
         [rows[key] for key in NAMES if key in rows],
-        auc(together, labels, folds, fitted=True),
+        held_out_auc(problems, np.hstack(list(known.values()))),
         [key for key in NAMES if key not in rows],
     )
 
