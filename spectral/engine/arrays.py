@@ -111,6 +111,11 @@ def sliding(array: Array, size: int, step: int, axis: int) -> Array:
     return np.lib.stride_tricks.as_strided(array, shape, strides, writeable=False)
 
 
+def selected(array: Array, chosen: Array) -> Array:
+    """`array[..., chosen]`, with the last axis still the one that is contiguous."""
+    return array[..., chosen] if is_tensor(array) else array.compress(chosen, -1)
+
+
 def descending(values: Array) -> Array:
     """Sorted along the last axis."""
     return values.sort(descending=True).values if is_tensor(values) else np.sort(values)[..., ::-1]

@@ -56,7 +56,7 @@ def printed_window_alpha(states: Tensor, window: int = WINDOW) -> Tensor:
         alpha[...] = math.nan
         return restore(alpha)
 
-    def fill(group: slice, here: slice) -> None:
+    def fill(here: slice, group: slice) -> None:
         with _one_torch_thread():
             halves = torch.as_tensor(matrices[group, here.start : here.stop + window - 1]).half()
             alpha[group, here] = fit_spectrum(_window_values(halves, window), cut=0.0).alpha

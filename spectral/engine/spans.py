@@ -101,6 +101,8 @@ def _measure(
 ) -> list[Measures]:
     hidden = matrices.shape[2]
     lengths = [stop - start for start, stop in spans]
+    # A GPU sums states in float64 by converting them first.
+    summed = [stop - start for start, stop in spans if stop - start > hidden or (start, stop) in scored]
 
     def work(group: slice) -> list[Measures]:
         grams = span_grams(matrices[group], spans)
@@ -112,7 +114,7 @@ def _measure(
     groups = in_groups(
         work,
         matrices,
-        held=sum(min(length, hidden) ** 2 for length in lengths),
+        held=sum(min(length, hidden) ** 2 for length in lengths) + max(summed, default=0) * hidden,
         cost=sum((min(length, hidden) + 20) * length * (hidden + 1000) for length in lengths),
     )
     if len(groups) == 1:

@@ -20,6 +20,7 @@ from spectral.engine.arrays import (
     is_tensor,
     namespace,
     scratch,
+    selected,
     sliding,
     tile_elements,
 )
@@ -52,7 +53,7 @@ def track(matrices: Array, window: int, wanted: Array | None = None) -> Array:
     if wanted is None:
         wanted = xp.broadcast_to(xp.ones(1, dtype=xp.bool, device=matrices.device), alpha.shape)
 
-    def fill(group: slice, here: slice) -> None:
+    def fill(here: slice, group: slice) -> None:
         piece = matrices[group, here.start : here.stop + window - 1]
         found, doubtful = _solve(step_products(piece, window), hidden, wanted[group, here])
         places = xp.argwhere(doubtful)
@@ -73,7 +74,7 @@ def track_from_products(products: Array, hidden: int, wanted: Array) -> Array:
     lags = products.shape[-1]
     alpha = scratch(products, *wanted.shape)
 
-    def fill(group: slice, here: slice) -> None:
+    def fill(here: slice, group: slice) -> None:
         piece = products[group, here.start : here.stop + lags - 1]
         finite = sliding(xp.isfinite(piece[..., 0]), lags, 1, 1).all(-1)
         if (wanted[group, here] & ~finite).any():
@@ -85,13 +86,14 @@ def track_from_products(products: Array, hidden: int, wanted: Array) -> Array:
 
 
 def in_pieces(fill: Callable[[slice, slice], None], alpha: Array, window: int, hidden: int) -> None:
-    """Calls `fill(matrices, windows)` on pieces that cover `alpha`, each of a bounded size."""
+    """Calls `fill(windows, matrices)` on pieces that cover `alpha`, each of a bounded size."""
     windows = alpha.shape[1]
-    stretch = max(window, 2**17 // window**2)
+    # A stretch as long as a window wastes few products at its ends, but a wide window's Grams are large.
+    stretch = max(1, 2**17 // window**2, min(window, 2**22 // window**2))
     for start in range(0, windows, stretch):
         size = min(stretch, windows - start)
-        work = partial(lambda here, group: fill(group, here), slice(start, start + size))
-        in_groups(work, alpha, held=4 * size * window**2, cost=size * window * (4 * hidden + 400 * window))
+        work = partial(fill, slice(start, start + size))
+        in_groups(work, alpha, held=6 * size * window**2, cost=size * window * (4 * hidden + 400 * window))
 
 
 def step_products(matrices: Array, window: int) -> Array:
@@ -142,10 +144,10 @@ def _solve(products: Array, hidden: int, wanted: Array) -> tuple[Array, Array]:
     grams, places = grams.reshape(size, size, -1), slice(None)
     if not wanted.all():
         places = wanted.reshape(-1)
-        grams = grams[..., places]
+        grams = selected(grams, places)
     basis = _basis(size, xp, grams.device)
     cancelled = xp.einsum("iim,i->m", grams, (basis * basis).sum(-1))
-    grams = basis.T @ (basis.T @ grams).swapaxes(0, 1)
+    xp.matmul(basis.T, (basis.T @ grams).swapaxes(0, 1), out=grams)
     values, unsure = from_gram(xp.moveaxis(grams, -1, 0), cancelled)
     alpha = xp.full(wanted.shape, math.nan, dtype=xp.float64, device=products.device)
     doubtful = xp.zeros(wanted.shape, dtype=xp.bool, device=products.device)

@@ -165,3 +165,12 @@ def test_results_take_the_form_of_the_input():
 def test_what_is_not_a_real_matrix_is_refused(states, cause):
     with pytest.raises(spectral.SpectralError, match=cause):
         spectral.fit_alpha(states)
+
+
+@pytest.mark.parametrize("shape", [(0, 12, 8), (2, 0, 8), (2, 12, 0)])
+def test_empty_states_give_results_of_their_shape(device, shape):
+    states = torch.ones(shape, device=device)
+    alpha = spectral.fit_alpha(states, mask=torch.arange(shape[1]) > 0, uncentred=True).alpha
+    track = spectral.window_alpha(states)
+    assert (alpha.shape, track.shape) == (shape[:1], (shape[0], max(0, shape[1] - 9)))
+    assert alpha.isnan().all() and track.isnan().all()

@@ -36,7 +36,8 @@ def test_every_window_agrees_with_a_float64_svd(device, rng, tokens, hidden, win
 
 
 @pytest.mark.parametrize(
-    ("shape", "window"), [((70, 47, 60), 10), ((1, 1400, 120), 10), ((3, 170, 3000), 4), ((2, 260, 30), 24)]
+    ("shape", "window"),
+    [((70, 47, 60), 10), ((1, 1400, 120), 10), ((3, 170, 3000), 4), ((2, 260, 30), 24), ((1, 215, 40), 110)],
 )
 def test_windows_in_their_hundreds_agree_with_a_float64_svd(device, shape, window):
     states = lifelike(np.random.default_rng(0), *shape)
