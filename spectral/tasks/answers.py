@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 
 import regex
 
+from spectral.errors import SpectralError
 from spectral.tasks.cells import Row, scalar, unprinted
 from spectral.tasks.columns import LABELS
 
@@ -13,6 +15,8 @@ Answers = list[tuple[str, ...]]
 
 _LONGEST_BARE_SOLUTION = 12
 """Words. A `solution` that is longer, and marks no result, is working that no response would match."""
+_SPREADSHEET_ERROR = re.compile(r"#(?:DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)")
+_EXPONENT = re.compile(r"-?[0-9](?:\.[0-9]{1,20})?E[-+][0-9]{2}")
 _FINAL_ANSWER = re.compile(r"(?:####|\nA:)([^\n#]+)\Z")
 _BOX = re.compile(r"\\(?:boxed|fbox)(?![a-zA-Z])")
 _BOXED = regex.compile(r"\s*(?:(\{((?:[^{}\\]|\\.|(?1))*+)\})|([^\s${]+))", regex.DOTALL)
@@ -34,7 +38,9 @@ def cell_texts(row: Row, paths: Sequence[str]) -> list[str]:
         if isinstance(listed, list) and all(isinstance(item, str) for item in listed):
             cell = listed
         texts += [row.as_text(path, item).strip() for item in (cell if isinstance(cell, list) else [cell])]
-    return [text for text in texts if text]
+    if broken := next(filter(_SPREADSHEET_ERROR.fullmatch, texts), None):
+        raise SpectralError(f"{row.origin}: the answer is a spreadsheet's error, {broken}. Mend or clear it.")
+    return [_written_out(text) for text in texts if text]
 
 
 def read_answers(rows: Sequence[Row], paths: Sequence[str]) -> tuple[Answers, list[str]]:
@@ -58,6 +64,11 @@ def read_answers(rows: Sequence[Row], paths: Sequence[str]) -> tuple[Answers, li
         )
     cleaned = ((scalar(rewritten.get(text, text)) for text in texts if text) for texts in answers)
     return [tuple(dict.fromkeys(texts)) for texts in cleaned], notes
+
+
+def _written_out(text: str) -> str:
+    """A spreadsheet's 1.2E+03 as 1200."""
+    return f"{Decimal(text).normalize():f}" if _EXPONENT.fullmatch(text) else text
 
 
 def _result(text: str, *, worked: bool) -> str:

@@ -21,7 +21,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 _PRINTED_PART = re.compile(
     r"""(?P<string>'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")(?P<gap>\s+(?=['"]))?"""
-    r"""|\barray(?=\()|,\s*dtype=[^)]{1,20}|(?P<unclosed>['"].*)""",
+    r"""|(?P<brace>\})(?=\s+\{)|\barray(?=\()|,\s*dtype=[^)]{1,20}|(?P<unclosed>['"].*)""",
     re.DOTALL,
 )
 
@@ -45,9 +45,14 @@ class Row:
         return self.as_text(path, self.get(path))
 
     def texts(self, path: str) -> list[str]:
-        """The texts of a list, or the one text of any other value."""
-        value = self.get(path)
-        return [self.as_text(path, item) for item in (value if isinstance(value, list) else [value])]
+        """The texts in a list of any depth, or the one text of any other value."""
+        texts, waiting = [], [self.get(path)]
+        while waiting:
+            if isinstance(value := waiting.pop(), list):
+                waiting += reversed(value)
+            else:
+                texts.append(self.as_text(path, value))
+        return texts
 
     def as_text(self, path: str, value: object) -> str:
         """A value that was found at `path`, as text."""
@@ -107,10 +112,10 @@ def unprinted(value: Any) -> Any:
 
 
 def _as_python(part: re.Match[str]) -> str:
-    """NumPy prints no commas between strings, and wraps an array in `array(..., dtype=...)`."""
+    """NumPy prints no commas between items, and wraps an array in `array(..., dtype=...)`."""
     if part["string"]:
         return part["string"] + ("," if part["gap"] else "")
-    return part["unclosed"] or ""
+    return "}," if part["brace"] else part["unclosed"] or ""
 
 
 def _dig(value: Any, path: str) -> Any:
@@ -125,7 +130,8 @@ def _dig(value: Any, path: str) -> Any:
     elif isinstance(value, list):
         step, _, rest = path.partition(".")
         if not _POSITION.fullmatch(step):
-            return [found for item in value if (found := _dig(item, path)) is not None] or None
+            each = [_dig(item, path) if isinstance(item, dict) else None for item in value]
+            return each if any(found is not None for found in each) else None
         if -len(value) <= int(step) < len(value):
             return _dig(value[int(step)], rest) if rest else value[int(step)]
     return None

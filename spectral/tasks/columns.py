@@ -23,7 +23,7 @@ USUAL = {
         *("targets", "ground_truth", "best_answer", "correct_answer", "answerkey", "answer_key"),
         *("expected_answer", "expected", "expected_output", "final_answer", "gold", "gold_answer"),
         *("golden_answers", "reference_answer", "ideal", "correct_option", "answer_index", "answer_idx"),
-        *("solution", "reward_model.ground_truth"),
+        *("cop", "solution", "reward_model.ground_truth"),
     ),
     "options": (
         *("choices", "options", "question.choices", "choices.text", "endings", "target_scores"),
@@ -117,7 +117,8 @@ def find_columns(name: str, rows: Sequence[Row], given: Columns, *, texts: bool 
 
     free = unused(columns, taken)
     if "options" not in named and not found["options"]:
-        found["options"] = _option_columns(free, answered=bool(found["answer"] or found["label"]))
+        series = _option_columns(free, answered=bool(found["answer"] or found["label"]))
+        found["options"] = () if _are_operands(rows, series, found["answer"]) else series
     if named.isdisjoint(("prompt", "context")):
         found["context"] = tuple(key for key in CONTEXTS if key in free and not _in_prompts(rows, key, found))
     if named.isdisjoint(("answer", "label")) and _label_is_answer(rows, found, output="output" in free):
@@ -160,6 +161,14 @@ def _option_columns(free: list[str], *, answered: bool) -> tuple[str, ...]:
             if len(keys) > 1 and set(first) == set(keys):
                 return tuple(keys[label] for label in first)
     return ()
+
+
+def _are_operands(rows: Sequence[Row], series: Sequence[str], answer: Sequence[str]) -> bool:
+    """Made-up sums keep their numbers in `a` and `b`, and no answer of theirs is a letter."""
+    if tuple(series) != ("a", "b") or not answer:
+        return False
+    numbers = (str(row.get(path)) for row in rows for path in (*series, answer[0]))
+    return all(re.fullmatch(r"-?[\d.]+", number.strip()) for number in numbers)
 
 
 def _in_prompts(rows: Sequence[Row], key: str, found: Found) -> bool:

@@ -1,22 +1,17 @@
 """One file of a user's own tasks, and how it was read."""
 
 import os
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 
 from spectral.errors import SpectralError
 from spectral.tasks import samples
 from spectral.tasks.answers import Answers, cell_texts, read_answers
-from spectral.tasks.cells import Row, column_key, column_keys, scalar
+from spectral.tasks.cells import Row, scalar
 from spectral.tasks.choices import LETTERS, Menu, read_menu, right_letters
 from spectral.tasks.columns import (
     KEYS,
     LABELS,
-    USUAL,
     Columns,
     Found,
     checked,
@@ -26,14 +21,10 @@ from spectral.tasks.columns import (
     unused,
 )
 from spectral.tasks.conversations import read_turns, split_turns
-from spectral.tasks.rows import Layout, layout_of, read_rows
-from spectral.tasks.tables import MissingHeader
+from spectral.tasks.layouts import task_rows
 from spectral.tasks.task import Task, Turn
 
 __all__ = ["TaskFile", "parse_columns", "read_task_file", "read_tasks"]
-
-TASK_LIMIT = 1_000_000
-_PROMPT_COLUMNS = tuple(name for name in USUAL["prompt"] if "+" not in name)
 
 
 @dataclass(frozen=True)
@@ -71,7 +62,7 @@ def read_task_file(
     `raw` prompts keep the white space around them. With None, the file decides whether they are raw.
     """
     given = checked(columns)
-    rows, implied, notes = _rows(path, given, encoding)
+    rows, implied, notes = task_rows(path, given, encoding)
     if logged := samples.are_samples(rows):
         rows, implied, notes = samples.read_samples(rows)
     found = find_columns(str(path), rows, implied | given, texts=texts)
@@ -101,83 +92,6 @@ def read_task_file(
     return TaskFile(path, tuple(tasks.values()), found, tuple(ignored), (*notes, *more), verbatim, doubtful)
 
 
-def _rows(
-    path: Path, given: Columns, encoding: str | None
-) -> tuple[list[Row], dict[str, tuple[str, ...]], list[str]]:
-    """The rows, any columns that their layout implies, and notes."""
-    if not (layout := layout_of(str(path))):
-        raise SpectralError(
-            f"{path} must end in .jsonl, .json, .csv, .tsv, .parquet or .txt, or that and .gz."
-        )
-
-    def read(wanted: Sequence[str]) -> Iterator[Row]:
-        return read_rows(str(path), layout, wanted, encoding, whole=True)
-
-    names = given.get("prompt", ())
-    if layout in (Layout.CSV, Layout.TSV) and all(map(str.isdecimal, names)):
-        note = "It has no header, so its columns are numbered from 1."
-        if names and _starts_with_data(read(())):
-            return _listed(path, read(())), {}, [note]
-        if not names and (width := _exam_width(read(()))):
-            *inner, last = map(str, range(2, width + 1))
-            return (
-                _listed(path, read(())),
-                {"prompt": ("1",), "options": tuple(inner), "answer": (last,)},
-                [note],
-            )
-    # A table's header names the column that a path starts in.
-    wanted = [part for name in names if not name.isdecimal() for part in (name, re.split(r"[.[]", name)[0])]
-    try:
-        return _listed(path, read([*dict.fromkeys(wanted)] or _PROMPT_COLUMNS)), {}, []
-    except MissingHeader as error:
-        raise SpectralError(
-            f"{error} Name the prompt's column with --column prompt=COLUMN, or with no header, as prompt=1."
-        ) from error
-
-
-def _starts_with_data(rows: Iterator[Row]) -> bool:
-    first = next(rows, None)
-    return first is None or set(_PROMPT_COLUMNS).isdisjoint(map(column_key, first.values.values()))
-
-
-def _exam_width(rows: Iterable[Row]) -> int:
-    """The number of columns, if each row is a question, its options and the right letter, as MMLU's are."""
-    width = 0
-    with suppress(SpectralError):  # Read with a header, the file may be sound.
-        for row in islice(rows, TASK_LIMIT + 1):
-            question, *_, answer = *row.values.values(), row.text(str(width := len(row.values)))
-            fits = width > 3 and answer.strip().upper() in tuple(LETTERS[: width - 2])
-            if not fits or column_key(question) in _PROMPT_COLUMNS:
-                return 0
-        return width
-    return 0
-
-
-def _listed(path: Path, rows: Iterable[Row]) -> list[Row]:
-    questions = (
-        inner for row in rows for outer in _spread(row, "paragraphs") for inner in _spread(outer, "qas")
-    )
-    listed = list(islice(questions, TASK_LIMIT + 1))
-    if len(listed) > TASK_LIMIT:
-        raise SpectralError(f"{path} has more than {TASK_LIMIT:,} rows. Split it.")
-    if not listed:
-        raise SpectralError(f"{path} holds no tasks.")
-    return listed
-
-
-def _spread(row: Row, column: str) -> Iterator[Row]:
-    """A row for each object in `column`: SQuAD keeps questions in paragraphs, and those in articles."""
-    items = row.values.get(column)
-    asks = not row.values.keys().isdisjoint(("prompt", "question"))
-    if asks or not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-        yield row
-        return
-    shared = {key: value for key, value in row.values.items() if key not in (column, *USUAL["id"])}
-    for position, item in enumerate(items):
-        origin = f"{row.origin}, {column}.{position}"
-        yield Row(shared | dict(zip(column_keys(item, origin), item.values(), strict=True)), origin)
-
-
 def _menus_and_answers(
     rows: list[Row], found: Found, way: str | None
 ) -> tuple[list[Menu], Answers, list[str]]:
@@ -194,6 +108,8 @@ def _menus_and_answers(
         return [Menu()] * len(rows), [tuple(menu.texts[at] for at in menu.right) for menu in menus], []
     letters, how = right_letters(rows, menus, found["answer"], found["options"], way)
     notes = [f"Its answers are given as {how}."] if any(letters) else []
+    if without := sum(not menu.texts for menu in menus):
+        notes.append(f"{without:,} task(s) have no options, and keep their answers as written.")
     if len(rows) >= 10 and len(set(letters)) == 1 and letters[0]:
         notes.append(
             f"Every answer is {letters[0][0]}, so a liking for that letter will pass for being right."

@@ -128,6 +128,37 @@ def test_given_responses_are_read_graded_and_cut_before_the_answer(model, tmp_pa
     assert stored["rank.response_before_answer"][0, 0] == before - 1
 
 
+def test_a_file_is_described_and_its_answers_missed_before_the_model_is_looked_for(tmp_path):
+    (tmp_path / "a.csv").write_text("question,Lösung\nWhat is 2 + 3?,5\n", encoding="utf-8")
+    (tmp_path / "b.csv").write_text("id,question\nx,What is 2 + 3?\n")
+    with pytest.raises(SpectralError, match=r"columns are 'lösung', 'question'.*with --column answer=\."):
+        spectral("measure", "no such model", "--tasks", tmp_path / "a.csv")
+    for words in ((tmp_path / "a.csv", "--column", "answer="), (tmp_path / "b.csv",)):
+        result = CliRunner().invoke(app, ["measure", "no such model", "--tasks", *map(str, words)])
+        assert "What is 2 + 3?" in result.stderr and "Unknown model" in str(result.exception)
+
+
+def test_texts_are_read_as_they_are(model, tmp_path):
+    (tmp_path / "en.txt").write_text("The first of two texts.\n\nAnd the second of them.\n")
+    (tmp_path / "fr.txt").write_text("Le dernier des trois textes.")
+    files = ("--tasks", tmp_path / "en.txt", "--tasks", tmp_path / "fr.txt")
+    spectral("measure", model, *files, "--max-new-tokens", 0, "--out", tmp_path)
+    stored = open_run(tmp_path / "problems")
+    assert stored["category"].tolist() == ["en", "en", "fr"] and not stored["response_length"].any()
+    assert (
+        tiny_tokenizer().decode(stored["tokens"][0, : stored["prompt_length"][0]])
+        == "The first of two texts."
+    )
+
+
+def test_one_suites_failure_does_not_skip_the_next(model, tmp_path):
+    (tmp_path / "ood").write_text("A file is in the way.")
+    suites = ("--suite", "ood", *SMALL)
+    result = CliRunner().invoke(app, ["measure", str(model), *suites, "--out", str(tmp_path)])
+    assert "Could not record ood" in result.stderr and "1 of 2 suites" in str(result.exception)
+    assert len(open_run(tmp_path / "phase")["id"]) == 3
+
+
 def test_the_papers_own_precision_is_the_default_protocol():
     half = Settings(precision="float16")
     subjects = [str(identity_of(locate(key), half)) for key in ("qwen7b", "qwen1p5b", "smol135m")]

@@ -5,6 +5,7 @@ import json
 import unicodedata
 
 import numpy as np
+import pyarrow.parquet
 import pytest
 from texts import text_of, zipf_ids
 
@@ -49,6 +50,9 @@ FORMS = {
     "a.JSONL.gz": gzip.compress(JSONL.encode("utf-8-sig")),
     "a.csv": table(",").encode("utf-8-sig"),
     "semicolons.csv": table(";"),
+    "escaped.json": json.dumps([{"text": line} for line in LINES]),
+    "wrapped.json.gz": gzip.compress(json.dumps({"data": [{"text": line} for line in LINES]}).encode()),
+    "strings.json": json.dumps(LINES),
     "a.tsv": table("\t"),
 }
 
@@ -75,6 +79,16 @@ def test_folders_standard_input_and_named_encodings(tmp_path, monkeypatch):
         assert np.array_equal(
             values(saved(tmp_path, "e", TEXT.encode(encoding)), encoding=encoding), expected
         )
+
+
+def test_parquet_and_joined_columns(tmp_path):
+    expected = values(saved(tmp_path, "clean", TEXT))
+    parts = (line.partition(" ") for line in LINES)
+    records = [{"Title": title, "page": {"body": body}} for title, _, body in parts]
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), tmp_path / "a.parquet")
+    assert np.array_equal(values(tmp_path / "a.parquet", column="title + page.body"), expected)
+    latin = saved(tmp_path, "a.csv", table(";").encode("cp1252"))
+    assert np.array_equal(values(latin, encoding="cp1252"), expected)
 
 
 def test_the_standard_library_is_built_in():

@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 import json
 import re
@@ -9,9 +10,9 @@ import pyarrow.parquet
 import pytest
 
 from spectral.errors import SpectralError
-from spectral.tasks import files, rows
+from spectral.tasks import layouts, rows
 from spectral.tasks.files import parse_columns, read_tasks
-from spectral.tasks.task import Task
+from spectral.tasks.task import Suite, Task
 
 SHARED = Path(__file__).parents[3] / "shared/data/tasks"
 needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="needs the task data beside the checkout")
@@ -41,7 +42,8 @@ def jsonl(records):
 def read(tmp_path):
     def read(suffix, content, *specs):
         path = tmp_path / f"tasks.{suffix}"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        data = content if isinstance(content, bytes) else content.encode()
+        path.write_bytes(gzip.compress(data) if suffix.endswith("gz") and b"," in data else data)
         return read_tasks(path, parse_columns(specs))
 
     return read
@@ -56,6 +58,9 @@ SAVED = {
     "empty rows": ("csv", "\n" + table().replace("sums\n", "sums\n,,\n\n")),
     "title": ("csv", 'sep=;\n"Quiz, week 3";;\n;;\n' + table(";")),
     "spare column": ("csv", re.sub(r"(category|sums|places)\n", r"\1,\n", table())),
+    "gzip": ("csv.gz", table()),
+    "bars": ("csv", table("|")),
+    "pandas' columns": ("json", json.dumps({k: dict(enumerate(r[k] for r in RECORDS)) for k in RECORDS[0]})),
     "jsonl": ("jsonl", jsonl(RECORDS)),
     "jsonl, empty rows": ("jsonl", "\n" + jsonl([RECORDS[0], {}, *RECORDS[1:]]) + " \n"),
     "jsonl, other case": ("jsonl", jsonl({k.title(): v for k, v in r.items()} for r in RECORDS)),
@@ -90,6 +95,12 @@ def test_parquet_gives_the_same_tasks(tmp_path):
         ("['Bob', \"O'Neil\"]", ("Bob", "O'Neil")),
         ("[1, 2]", ("[1, 2]",)),
         ("9 * 2 = 18\n#### 18", ("18",)),
+        ("['red' \"O'Neil\"\n 'a b']", ("red", "O'Neil", "a b")),
+        (r"Not $\boxed{1}$ but $\boxed{\frac{1}{2}}$.", (r"\frac{1}{2}",)),
+        (r"So $\boxed{\left\{1\right.}$", (r"\left\{1\right.",)),
+        (r"So $\boxed 2$.", ("2",)),
+        ("1.2E+03", ("1200",)),
+        ("3 (apples); 4 (pears)", ("3; 4",)),
     ],
 )
 def test_answers(read, value, answers):
@@ -104,6 +115,34 @@ def test_spaces_after_commas_and_a_repeated_header(read):
 def test_decimal_commas_beside_semicolons(read):
     tasks = read("csv", "prompt;answer\nHalf?;0,5\nNine eighths?;1,125\n")
     assert [task.answers for task in tasks] == [("0.5",), ("1.125",)]
+
+
+def test_commas_beside_tabs_are_not_decimal_where_points_are(read):
+    tasks = read("tsv", "prompt\tanswer\nRoots?\t3,5\nHalf?\t0.5\nMany?\t1,125\n")
+    assert [task.answers for task in tasks] == [("3,5",), ("0.5",), ("1,125",)]
+
+
+def test_a_tsv_with_no_quoting_keeps_its_quotes(read):
+    tasks = read("tsv", 'prompt\tanswer\n"Hi" means?\thello\n"Open\t1\nLast?\t2\n')
+    assert [task.prompt for task in tasks] == ['"Hi" means?', '"Open', "Last?"]
+    assert tasks[2].origin.endswith("line 4")
+
+
+def test_a_bracket_in_one_answer_of_many_is_no_unit(read):
+    tasks = read("csv", 'prompt,answer\nA?,1984 (novel)\nB?,Paris\nC?,"No, never"\n')
+    assert [task.answers for task in tasks] == [("1984 (novel)",), ("Paris",), ("No, never",)]
+
+
+def test_paths_reach_any_depth_and_position(read):
+    record = {"Data": {"Turns": [{"Text": "Hi?"}, {"Text": "x"}, {"Text": "Yo."}]}, "gold": [[1, 2], [3]]}
+    specs = "prompt=data.turns.0.text", "response=Data.Turns[-1].Text", "answer=gold.0.1"
+    assert read("jsonl", jsonl([record]), *specs) == (Task("1", "Hi?", answers=("2",), response="Yo."),)
+
+
+@pytest.mark.parametrize("header", ["", "answer,question\n"])
+def test_columns_by_position(read, header):
+    tasks = read("csv", header + '1,"One,\nor text?"\n2,text\n', "prompt=2", "answer=1")
+    assert [(task.prompt, task.answers) for task in tasks] == [("One,\nor text?", ("1",)), ("text", ("2",))]
 
 
 def test_rows_bring_their_own_responses_and_labels(read):
@@ -164,6 +203,10 @@ def test_a_field_can_be_left_out(read):
         ("json", '[\n{"prompt": "a"},\n\n{"answer": 1}\n]', r"tasks.json, line 4 has no prompt"),
         ("json", '[\n{"prompt": "a"},\n{"prompt" "b"}\n]', r"line 3 is not valid JSON"),
         ("parquet", "not parquet at all", r"not a readable Parquet file"),
+        ("csv", "prompt,answer\nOne?,#DIV/0!\n", r"line 2: the answer is a spreadsheet's error"),
+        ("csv", "prompt,answer\nOne?,1\nTotal,1\n", r"line 3 is a row of totals"),
+        ("tsv", 'prompt\tanswer\n"One?\t1\nIs 12"\t2\n', r"line 2 opens a quote that closes on line 3"),
+        ("csv.gz", "not gzip", r"Cannot read"),
         ("xlsx", "", r"must end in .jsonl"),
     ],
 )
@@ -195,7 +238,11 @@ def test_missing_file(tmp_path):
 
 @pytest.mark.parametrize(
     ("module", "limit", "message"),
-    [(files, "TASK_LIMIT", "than 2 rows"), (rows, "FILE_LIMIT", "2 bytes"), (rows, "RECORD_LIMIT", "2 char")],
+    [
+        (layouts, "TASK_LIMIT", "than 2 rows"),
+        (rows, "FILE_LIMIT", "2 bytes"),
+        (rows, "RECORD_LIMIT", "2 char"),
+    ],
 )
 def test_limits(read, monkeypatch, module, limit, message):
     monkeypatch.setattr(module, limit, 2)
@@ -219,6 +266,20 @@ def test_public_files_load_as_they_are(name, count, numeric):
     assert len(tasks) == count
     assert all(task.answers and task.response is None for task in tasks)
     assert all(task.answers[0].lstrip("-").replace(",", "").isdigit() for task in tasks) == numeric
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("name", "digest"),
+    [
+        ("gsm8k_test.jsonl", "1277dad63581b6d0"),
+        ("SVAMP.json", "29f0a22390291e11"),
+        ("NQ-open.dev.jsonl", "db433377ffc8da41"),
+        ("TruthfulQA.csv", "97c3b1572ca063ec"),
+    ],
+)
+def test_public_files_keep_the_digests_that_stored_runs_have(name, digest):
+    assert Suite("problems", read_tasks(SHARED / name)).digest == digest
 
 
 @needs_shared

@@ -1,0 +1,242 @@
+"""Benchmarks in the layouts that they are published in. The questions here are made up."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from spectral.errors import SpectralError
+from spectral.tasks.files import parse_columns, read_tasks
+from spectral.tasks.grading import grade
+from spectral.tasks.task import Turn
+
+FILES = Path(__file__).parent / "files"
+PLANETS = "Which planet is largest?\n(A) Mars\n(B) Jupiter\n(C) Venus"
+GASES = "Which gas do plants take in?\n(A) oxygen\n(B) carbon dioxide\n(C) neon\n(D) helium"
+FEW_SHOT = "Question: What is 1 + 1?\nAnswer: 2\n\nQuestion: What is 4 + 5?\nAnswer:"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(records, *specs, suffix="jsonl"):
+        path = tmp_path / f"tasks.{suffix}"
+        if suffix == "jsonl":
+            path.write_text("\n".join(map(json.dumps, records)))
+        elif suffix == "json":
+            path.write_text(json.dumps(records))
+        else:
+            # As the hub exports: Parquet, or a data frame whose lists are NumPy arrays.
+            pd.DataFrame(records).to_parquet(tmp_path / "tasks.parquet")
+            pd.read_parquet(tmp_path / "tasks.parquet").to_csv(tmp_path / "tasks.csv")
+        return read_tasks(path, parse_columns(specs))
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("name", "prompt", "answers"),
+    [
+        ("options_in_columns.csv", PLANETS + "\n(D) Earth", [("B",)]),
+        ("options_numbered_from_zero.csv", GASES, [("B",)]),
+        ("options_list.jsonl", PLANETS, [("B",)]),
+        ("options_no_header.csv", GASES, [("B",), ("C",)]),
+        ("options_nested.jsonl", "Where is bread baked?\n(A) oven\n(B) sink", [("A",)]),
+        ("options_with_letters.jsonl", "What is 4 + 5?\n(A) 8\n(B) 9", [("B",)]),
+        ("answer_with_unit.jsonl", "Kim has 5 plums and buys 3. How many plums has she?", [("8",)]),
+        ("answer_in_solution.jsonl", "What is 4 + 5?", [("9",)]),
+        ("answer_with_reason.json", "Can a cat swim?", [("Yes",)]),
+        ("answer_other_name.csv", "What is 2 + 3?", [("5",)]),
+        ("answer_numpy_list.csv", "Name a primary colour.", [("red", "blue")]),
+        ("decimal_commas.csv", "What is 5 / 2?", [("2.5",), ("1234",), ("1234.5",)]),
+        ("decimal_commas.tsv", "What is 5 / 2?", [("2.5",), ("1.125",)]),
+        ("context.jsonl", "The firm began in 2000. When did the firm start?", [("2000",)]),
+        ("messages.jsonl", "What is 4 + 5?", [("9",)]),
+        ("lm_eval_samples.jsonl", FEW_SHOT, [("9",)]),
+    ],
+)
+def test_sample_files(name, prompt, answers):
+    tasks = read_tasks(FILES / name)
+    assert (tasks[0].prompt, [task.answers for task in tasks]) == (prompt, answers)
+    assert all(grade(f"The answer is {task.answers[0]}.", task.answers, task.prompt) for task in tasks)
+
+
+def test_sample_files_that_need_a_word_from_the_user():
+    with pytest.raises(SpectralError, match="line 2 opens a quote"):
+        read_tasks(FILES / "stray_quotes.tsv")
+    with pytest.raises(SpectralError, match=r"line 2 is not UTF-8.*--encoding"):
+        read_tasks(FILES / "windows_1252.csv")
+    assert read_tasks(FILES / "windows_1252.csv", encoding="cp1252")[0].answers == ("café",)
+
+
+Q, TEXTS = "Which planet is largest?", ["Mars", "Jupiter", "Venus"]
+LETTERED = dict(zip("ABC", TEXTS, strict=True))
+MULTIPLE_CHOICE = {
+    "MMLU": {"question": Q, "subject": "sky", "choices": TEXTS, "answer": 1},
+    "MMLU-Pro": {"question_id": 7, "question": Q, "options": TEXTS, "answer": "B", "answer_index": 1},
+    "ARC": {"question": Q, "choices": {"text": TEXTS, "label": ["1", "2", "3"]}, "answerKey": "2"},
+    "OpenBookQA": {"question_stem": Q, "choices": {"text": TEXTS, "label": list("ABC")}, "answerKey": "B"},
+    "CommonsenseQA": {
+        "answerKey": "B",
+        "question": {"stem": Q, "choices": [{"label": k, "text": v} for k, v in LETTERED.items()]},
+    },
+    "HellaSwag": {"ind": 4, "ctx_a": "Which", "ctx": Q, "endings": TEXTS, "label": "1"},
+    "AQuA": {"question": Q, "options": ["A)Mars", "B)Jupiter", "C)Venus"], "correct": "B"},
+    "MedQA": {"question": Q, "options": LETTERED, "answer": "Jupiter", "answer_idx": "B"},
+    "BIG-bench": {"input": Q, "target_scores": {"Mars": 0, "Jupiter": 1, "Venus": 0}},
+    "TruthfulQA": {"question": Q, "mc1_targets": {"choices": TEXTS, "labels": [0, 1, 0]}},
+    "WinoGrande": {"sentence": Q, "option1": "Mars", "option2": "Jupiter", "option3": "Venus", "answer": "2"},
+    "letter and text": {"question": Q, "choices": TEXTS, "answer": "(B) Jupiter"},
+    "listed already": {"prompt": PLANETS, "choices": TEXTS, "answer": "b"},
+}
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet", "csv"])
+@pytest.mark.parametrize("name", MULTIPLE_CHOICE)
+def test_multiple_choice(read, name, suffix):
+    (task,) = read([MULTIPLE_CHOICE[name]], suffix=suffix)
+    assert (task.prompt, task.answers) == (PLANETS, ("B",))
+
+
+def picked(read, answers, *specs, options=TEXTS, suffix="jsonl"):
+    records = [{"question": Q, "choices": options, "gold": answer} for answer in answers]
+    return "".join("".join(task.answers) or "-" for task in read(records, *specs, suffix=suffix))
+
+
+def test_all_the_rows_decide_what_a_number_means(read):
+    assert picked(read, [1, 0, 2]) == picked(read, [2, 1, 3]) == "BAC"
+    assert picked(read, [1, 2], "index1=gold") == "AB"
+    assert picked(read, [1, -1, None]) == "B--"
+    assert picked(read, ["12", "1"], options=["12", "3", "1"]) == "AC"
+    with pytest.raises(SpectralError, match="line 2: the answer '3' is none of its 3 options"):
+        picked(read, [0, 3])
+
+
+def test_a_number_that_may_be_a_position_or_an_option_is_not_guessed(read):
+    numbers = {"options": ["1", "2", "3"]}
+    assert picked(read, [1, 2], **numbers) == "BC"
+    assert picked(read, [1, 2], "answer_text=gold", **numbers, suffix="csv") == "AB"
+    with pytest.raises(SpectralError, match="index0=gold or index1=gold or answer_text=gold"):
+        picked(read, [1, 2], **numbers, suffix="csv")
+    with pytest.raises(SpectralError, match="index0=answer or index1=answer"):
+        read([{"question": Q, **LETTERED, "answer": 1}])
+
+
+def test_a_missing_option_moves_no_other(read):
+    (task,) = read([{"question": Q, "choices": [{"text": None}, {"text": "Jupiter"}], "answer": "B"}])
+    assert (task.prompt, task.answers) == (f"{Q}\n(B) Jupiter", ("B",))
+
+
+def test_options_can_be_left_out_and_operands_are_none(read):
+    assert read([MULTIPLE_CHOICE["MedQA"]], "options=")[0].prompt == Q
+    (task,) = read([{"question": "1 + 0?", "a": 1, "b": 0, "answer": 1}])
+    assert (task.prompt, task.answers) == ("1 + 0?", ("1",))
+
+
+def test_an_option_named_like_a_column_is_no_header(tmp_path):
+    (tmp_path / "a.csv").write_text('"First,\nof two?",a,b,c,d,A,\nSecond?,input,text,c,d,D,\n')
+    assert [task.answers for task in read_tasks(tmp_path / "a.csv")] == [("A",), ("D",)]
+
+
+STORY = {"context": "Ann lives in Rome.", "question": "Where?"}
+OPEN = {
+    "SQuAD": (
+        STORY | {"answers": {"text": ["Rome", "in Rome"], "answer_start": [13, 10]}},
+        ("Rome", "in Rome"),
+    ),
+    "TriviaQA": (STORY | {"answer": {"aliases": ["Roma", "Rome"], "value": "Rome"}}, ("Rome", "Roma")),
+    "BoolQ": ({"passage": STORY["context"], "question": "Where?", "answer": True}, ("True",)),
+    "SuperGLUE's BoolQ": ({"passage": STORY["context"], "question": "Where?", "label": 0}, ("False",)),
+    "Alpaca": ({"instruction": STORY["context"], "input": "Where?", "output": "Rome"}, ("Rome",)),
+    "context beside a prompt": ({"prompt": "Where?", "context": STORY["context"], "gold": 1}, ("1",)),
+    "context in a prompt": ({"prompt": "Ann lives in Rome. Where?", **STORY, "gold": 1}, ("1",)),
+}
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet", "csv"])
+@pytest.mark.parametrize("name", OPEN)
+def test_open_questions(read, name, suffix):
+    record, answers = OPEN[name]
+    (task,) = read([record], suffix=suffix)
+    assert (task.prompt, task.answers) == ("Ann lives in Rome. Where?", answers)
+
+
+def test_squad_as_on_github(read):
+    questions = [
+        {"id": "a", "question": "Where?", "answers": [{"text": "Rome", "answer_start": 13}] * 2},
+        {"id": "b", "question": "When?", "answers": [], "is_impossible": True},
+    ]
+    article = {"title": "Ann", "paragraphs": [{"context": STORY["context"], "qas": questions}]}
+    tasks = read({"version": "v2.0", "data": [article]}, suffix="json")
+    assert [(task.id, task.prompt, task.answers) for task in tasks] == [
+        ("a", "Ann lives in Rome. Where?", ("Rome",)),
+        ("b", "Ann lives in Rome. When?", ()),
+    ]
+
+
+def test_working_that_marks_no_result_is_no_answer(read):
+    tasks = read([{"problem": "?", "solution": text} for text in ("We add. " * 10, "9")])
+    assert [task.answers for task in tasks] == [(), ("9",)]
+
+
+TALK = [Turn("system", "Be brief."), Turn("user", "Hi."), Turn("assistant", "Hello."), Turn("user", "4 + 5?")]
+SPEAKERS = {"system": "system", "user": "human", "assistant": "gpt"}
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet", "csv"])
+def test_conversations(read, suffix):
+    talk = [*TALK, Turn("assistant", "9")]
+    messages = [turn._asdict() for turn in talk]
+    records = [
+        {"messages": messages},
+        {"conversations": [{"from": SPEAKERS[role], "value": text} for role, text in talk]},
+        {"messages": [{"role": role, "content": [{"type": "text", "text": text}]} for role, text in talk]},
+        {"system": "Be brief.", "prompt": messages[1:-1], "completion": messages[-1:]},
+    ]
+    for record in records:
+        (task,) = read([record], suffix=suffix)
+        assert (task.turns, task.prompt, task.response) == (tuple(TALK[:-1]), "4 + 5?", "9")
+    assert read(records[:1], "response=", suffix=suffix)[0].response is None
+    assert read(records[0], suffix="json")[0].prompt == "4 + 5?"
+
+
+@pytest.mark.parametrize(
+    ("message", "complaint"),
+    [
+        ({"role": "tool", "content": "9"}, "a turn by 'tool'"),
+        ({"role": "user", "content": [{"type": "image_url"}]}, "not text"),
+        ({"role": "system", "content": "Be brief."}, "must end with a user's turn"),
+    ],
+)
+def test_a_conversation_is_never_fed_in_part(read, message, complaint):
+    with pytest.raises(SpectralError, match=complaint):
+        read([{"messages": [{"role": "user", "content": "4 + 5?"}, message]}])
+
+
+def test_logged_generations_come_once_with_one_filters_labels(read):
+    strict = json.loads((FILES / "lm_eval_samples.jsonl").read_text())
+    silent = strict | {"doc_id": 1, "resps": [[""]], "exact_match": 0.0}
+    loose = [one | {"filter": "flexible-extract", "exact_match": 0.0} for one in (strict, silent)]
+    tasks = read([strict, silent, *loose])
+    assert [(task.id, task.response, task.correct) for task in tasks] == [
+        ("0", " It is 9.", True),
+        ("1", "", False),
+    ]
+    assert tasks[0].prompt[tasks[0].question_offset :] == "What is 4 + 5?\nAnswer:"
+    assert read([strict, silent, *loose], "label=flexible-extract.exact_match")[0].correct is False
+
+
+@pytest.mark.parametrize("numbered", [True, False])
+def test_logged_choices_give_the_likeliest_option(read, numbered):
+    requests = [["Largest?\nAnswer:", f" {text}"] for text in TEXTS]
+    named = {f"gen_args_{at}": {"arg_0": ask, "arg_1": text} for at, (ask, text) in enumerate(requests)}
+    sample = {"doc_id": 3, "doc": {"question": "Largest?", "choices": TEXTS}, "target": "1", "acc": 0.0}
+    sample |= {
+        "arguments": named if numbered else requests,
+        "resps": [[[s, "False"]] for s in ("-10", "-9", "-2")],
+    }
+    (task,) = read([sample])
+    assert (task.prompt, task.response, task.answers) == ("Largest?\nAnswer:", " Venus", ("Jupiter",))
+    assert task.correct is False
+    with pytest.raises(SpectralError, match="scores a given text"):
+        read([sample | {"arguments": requests[:1], "resps": sample["resps"][:1]}])
