@@ -9,14 +9,17 @@ from spectral.errors import SpectralError
 
 
 def ship(
-    model: Annotated[str, typer.Argument(metavar="KEY", help="A registry key that was measured here.")],
+    model: Annotated[
+        str, typer.Argument(metavar="KEY", help="A subject from `spectral models` that was measured here.")
+    ],
     out: Annotated[
         Path, typer.Option(help="The folder of shipped evidence: fixtures/evidence in a checkout.")
     ],
 ) -> None:
-    """Copy a model's cached runs into OUT/<key>, without their singular values."""
+    """Copy a model's cached runs into OUT/<key>, in the small form that is committed."""
     from spectral.evidence.format import open_run
     from spectral.evidence.index import Index
+    from spectral.findings.answers.probe import probe_scores
     from spectral.recording import shipping
 
     chosen = Index.at_hand().chosen("model", model, named=True)
@@ -24,4 +27,6 @@ def ship(
     if not cached:
         raise SpectralError(f"{model} has no finished run in the cache. Run `spectral measure` on it first.")
     for entry in cached:
-        typer.echo(shipping.ship(open_run(entry.folder), out))
+        run = open_run(entry.folder)
+        added = {"probe_scores": probe_scores(run)} if "probe_states" in run else {}
+        typer.echo(shipping.ship(run, out, added))

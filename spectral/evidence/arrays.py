@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 from spectral.errors import SpectralError
-from spectral.evidence.spans import SPANS, paper_spans
+from spectral.evidence.spans import SPANS, paper_spans, spans_by_the_paper
 
 OF_SINGULAR_VALUES = ("effective_rank", "spectral_entropy", "participation_ratio", "matrix_entropy")
 SUMMARIES = (*OF_SINGULAR_VALUES, "uncentred_entropy", "first_token_ratio")
@@ -17,7 +17,11 @@ _BEFORE_THE_ANSWER = (
     "effective_rank.whole_before_answer",
     "hidden_score.whole_before_answer",
 )
-_OTHERS = ("entropies", "thinking", *(f"{name}.{span}" for name in SUMMARIES for span in paper_spans(0, 0)))
+_OTHERS = (
+    *("entropies", "thinking", "windows", "paper_windows", "layer_similarity"),
+    *(f"{name}.{span}" for name in SUMMARIES for span in paper_spans(0, 0)),
+    *(f"{name}.{span}" for name in ("paper_alpha", "paper_r2") for span in spans_by_the_paper("phase")),
+)
 
 
 class _NoSuchArray(SpectralError, KeyError):

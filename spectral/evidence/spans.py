@@ -62,17 +62,29 @@ def spans(marks: Landmarks) -> dict[str, tuple[int, int]]:
 
 
 SPANS = tuple(spans(Landmarks(0, 0, 0, 0, 0)))
+_THREE = tuple(paper_spans(0, 0))
+_GRADED = (*_THREE, "whole_before_answer")
+_USUAL = {
+    "phase": (*_THREE, "prompt_tail", "response_unlooped", "prompt_matched", "response_matched"),
+    "problems": _GRADED,
+    "ood": _GRADED,
+}
+_BY_THE_PAPER = {"phase": (*_THREE, "response_unlooped"), "problems": ("whole", "response")}
+_BY_THE_PAPER["ood"] = _BY_THE_PAPER["problems"]
+_TRACKED = (0, 9, 18, 27, 35)
+"""The layers whose windows the paper follows, of 36."""
 
 
 def usual_spans(suite: str) -> tuple[str, ...]:
-    """The spans that a run of this suite stores by default: those that its findings read.
+    """The spans that a run of this suite stores by default. Refreshing adds the others."""
+    return _USUAL.get(suite, _THREE)
 
-    Each costs an eigendecomposition a layer. `spectral refresh --all` adds the others.
-    """
-    papers = tuple(paper_spans(0, 0))
-    before_answer = ("whole_before_answer", "response_before_answer")
-    if suite in ("problems", "ood"):
-        return papers + before_answer
-    if suite == "dynamics":
-        return papers
-    return tuple(name for name in SPANS if name not in before_answer)
+
+def spans_by_the_paper(suite: str) -> tuple[str, ...]:
+    """The spans that are also fitted by the paper's own estimator."""
+    return _BY_THE_PAPER.get(suite, ())
+
+
+def tracked_layers(layers: int) -> list[int]:
+    """The paper's five layers, at the same relative places in any model; fewer if it is shallow."""
+    return sorted({round(layer / _TRACKED[-1] * (layers - 1)) for layer in _TRACKED})

@@ -17,7 +17,7 @@ from spectral.evidence.summaries import stored_spans, summaries, token_counts
 from spectral.files import replacing
 from spectral.text import printable
 
-_BY_LAYER = ("alpha.", "r2.", "rank.", "as_printed.", "hidden_score.")
+_BY_LAYER = ("alpha.", "r2.", "rank.", "as_printed.", "paper_alpha.", "paper_r2.", "hidden_score.")
 _BY_TASK = (
     *("id", "kind", "category", "correct", "parsed", "cut_off", "question_start"),
     *("prompt_length", "response_length", "unlooped_length", "answer_start"),

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from spectral.evidence.spans import Landmarks, spans, unlooped_length, usual_spans
+from spectral.evidence.spans import Landmarks, spans, spans_by_the_paper, unlooped_length, usual_spans
 from spectral.models import prompts
 from spectral.models.decoding import Transcript
 from spectral.recording.recorder import Numbers
 from spectral.recording.signals import answer_signals, signals
-from spectral.recording.spectra import as_printed, overflow, span_spectra
-from spectral.recording.tracks import trajectories
+from spectral.recording.spectra import overflow, paper_spectra, span_spectra
+from spectral.recording.tracks import paper_tracks, window_track
 from spectral.tasks.labels import label
 from spectral.tasks.task import Suite
 
@@ -25,11 +25,18 @@ class Measurement:
     suite: Suite
     encoded: Sequence[prompts.Encoded]
     tokenizer: Any
+    own_tasks: bool
+    """Whether the suite comes from a task file, whose responses are followed token by token too."""
     more_spans: Collection[str] = ()
     """Beyond the suite's usual ones."""
 
     @cached_property
-    def _wants_signals(self) -> bool:
+    def _has_responses(self) -> bool:
+        return self.suite.max_new_tokens > 0 or any(task.response for task in self.suite.tasks)
+
+    @cached_property
+    def wants_signals(self) -> bool:
+        """Whether to store what predicts a right answer."""
         graded = any(task.answers or task.correct is not None for task in self.suite.tasks)
         return graded and self.suite.name in ("problems", "ood")
 
@@ -52,7 +59,7 @@ class Measurement:
             unlooped_length(response),
             int(labels["answer_start"]),
         )
-        numbers = labels | spectra_of(transcript, marks, {*usual_spans(self.suite.name), *self.more_spans})
+        numbers = labels | spectra_of(transcript, marks, self.suite.name, self.more_spans)
         numbers |= {
             "id": task.id,
             "kind": task.kind,
@@ -66,18 +73,19 @@ class Measurement:
         if not np.isfinite(numbers["logprobs"]).all():
             raise overflow(transcript)
         numbers |= signals(self.suite.name, transcript, marks)
-        if self._wants_signals:
+        if self.wants_signals:
             numbers |= answer_signals(transcript, marks)
-        if self.suite.name == "phase":
-            # A full SVD costs more than all the rest, and one task of each type shows what it does.
-            first = next(other for other in self.suite.tasks if other.kind == task.kind)
-            numbers |= as_printed(transcript, wanted=task is first)
         if self.suite.name == "dynamics":
-            numbers |= trajectories(task, transcript)
+            numbers["track"] = window_track(transcript.states).astype(np.float32)
+        if self.suite.name == "dynamics" or (self.own_tasks and self._has_responses):
+            numbers |= paper_tracks(transcript)
         return numbers
 
 
-def spectra_of(transcript: Transcript, marks: Landmarks, names: Collection[str]) -> Numbers:
-    """The landmarks, and the spectra of the spans that are named."""
-    chosen = {name: span for name, span in spans(marks).items() if name in names}
-    return {name: np.int32(value) for name, value in asdict(marks).items()} | span_spectra(transcript, chosen)
+def spectra_of(transcript: Transcript, marks: Landmarks, suite: str, more: Collection[str] = ()) -> Numbers:
+    """The landmarks, and the spectra of the suite's usual spans and of any `more`, by both estimators."""
+    every = spans(marks)
+    ours = {name: span for name, span in every.items() if name in (*usual_spans(suite), *more)}
+    theirs = {name: every[name] for name in spans_by_the_paper(suite)}
+    numbers = {name: np.int32(value) for name, value in asdict(marks).items()}
+    return numbers | span_spectra(transcript, ours) | paper_spectra(transcript, theirs)

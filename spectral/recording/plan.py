@@ -39,7 +39,7 @@ def model_plan(model: Model, suite: Suite) -> Plan:
     # Every model reads the fixed texts in one format, or a pair's difference would be its templates'.
     style = "plain" if suite.name == "texts" else model.format
     encoded = encode_suite(model, suite, style)
-    measurement = Measurement(suite, encoded, model.tokenizer)
+    measurement = Measurement(suite, encoded, model.tokenizer, bool(model.settings.tasks))
     recorder = Recorder(model, suite.tasks, encoded, _limits(model, suite, encoded), measurement.numbers)
     subject = str(identity_of(model.source, model.settings))
     return recorded_by(recorder, subject, suite.name, protocol_of(model, suite, style, encoded))
@@ -53,7 +53,10 @@ def recorded_by(recorder: Recorder, subject: str, suite: str, protocol: ModelPro
         Job(name=f"batch-{at:04}", spec=rows, cost=sum(recorder.lengths[row] for row in rows))
         for at, rows in enumerate(shares)
     ]
-    details = model.facts | {"on_hub": not model.source.is_folder}
+    details = model.facts | {
+        "on_hub": not model.source.is_folder,
+        "given_responses": any(item.response is not None for item in recorder.encoded),
+    }
     manifest = Manifest(
         kind="model", subject=subject, suite=suite, protocol=protocol, details=details, jobs=tuple(jobs)
     )

@@ -47,7 +47,7 @@ def record_suite(model: Model, suite: Suite, out: Path | None = None) -> Run:
             if found.complete and set(differences(found.protocol, wanted.protocol)) <= _REFRESHED:
                 run = open_run(folder)
                 if was_given(run, encode_suite(model, suite, run.protocol.format)):
-                    return refresh(run, model, suite)
+                    return refresh(run, model, suite, add=())
     return record(plan, out)
 
 
@@ -97,8 +97,14 @@ class _Refresh:
             replace(item, response=said)
             for item, (_, said) in zip(encoded, stored_transcripts(run), strict=True)
         ]
-        self._measurement = Measurement(suite, given, model.tokenizer, {*stored_spans(run), *(add or ())})
-        self._recorder = Recorder(model, suite.tasks, given, [0] * len(given), self._measurement.numbers)
+        # Spans beyond the usual ones are fitted again only if they can have changed.
+        spans = [name for name in stored_spans(run) if self._refits or follows_the_answer(name)]
+        own_tasks = bool(run.manifest.identity.tasks)
+        self._measurement = Measurement(suite, given, model.tokenizer, own_tasks, {*spans, *(add or ())})
+        self._scores = self._measurement.wants_signals and "entropies" not in run
+        limits = [0] * len(given)
+        self._recorder = Recorder(model, suite.tasks, given, limits, self._measurement.numbers, self._scores)
+        self._unchanged = _OF_THE_GENERATION + (() if self._scores else ("logprobs", "entropies"))
 
     def part(self, job: Job, report: Report) -> Arrays:
         """The new arrays of an old job."""
@@ -116,11 +122,9 @@ class _Refresh:
         return stacked([by_row[row] for row in rows])
 
     def _read_again(self, old: dict[str, np.ndarray], report: Report) -> Arrays:
-        kept = {} if self._refits else old
+        new = self._read(old["index"].tolist(), report)
         return (
-            kept
-            | self._read(old["index"].tolist(), report)
-            | {name: old[name] for name in _OF_THE_GENERATION}
+            ({} if self._refits else old) | new | {name: old[name] for name in self._unchanged if name in old}
         )
 
     def _regraded(self, old: dict[str, np.ndarray], report: Report) -> Arrays:

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spectral.engine.fit import Fit, fit_spectrum
+from spectral.engine.fit import Fit
+from spectral.engine.printed import printed_spans
 from spectral.engine.spans import Span, fit_spans
 from spectral.errors import SpectralError
 from spectral.evidence.arrays import SUMMARIES
@@ -65,17 +66,12 @@ def _summaries(fit: Fit, sizes: Tensor) -> dict[str, Tensor]:
     return {name: ratio if name == "first_token_ratio" else getattr(fit, name) for name in SUMMARIES}
 
 
-def as_printed(transcript: Transcript, *, wanted: bool) -> Numbers:
-    """α by the paper's letter (App. B.2): a float32 SVD, and all min(T, d) values in the fit."""
-    numbers = {}
-    for name, (start, stop) in paper_spans(len(transcript.prompt), transcript.states.shape[1]).items():
-        states = transcript.states[:, start:stop]
-        alpha = torch.full((len(states),), torch.nan)
-        if wanted and states.shape[1]:
-            states = (states.cpu() if states.is_mps else states).float()
-            values = torch.linalg.svdvals((states - states.mean(1, keepdim=True)).mT)
-            alpha = fit_spectrum(values.double(), cut=0.0).alpha
-        numbers[f"as_printed.{name}"] = _stored(alpha)
+def paper_spectra(transcript: Transcript, named: Mapping[str, Span]) -> Numbers:
+    """α and R² of each named span by the paper's own arithmetic; NaN where that has no answer."""
+    fits = printed_spans(transcript.states, list(named.values())) if named else []
+    numbers: Numbers = {}
+    for name, fit in zip(named, fits, strict=True):
+        numbers |= {f"paper_alpha.{name}": _stored(fit.alpha), f"paper_r2.{name}": _stored(fit.r2)}
     return numbers
 
 

@@ -1,29 +1,33 @@
 """Window α along a transcript."""
 
 from collections.abc import Callable
-from zlib import crc32
 
 import numpy as np
 from torch import Tensor
+from torch.nn.functional import normalize
 
+from spectral.engine.printed import printed_window_alpha
 from spectral.engine.windows import WINDOW, window_alpha
+from spectral.evidence.spans import tracked_layers
 from spectral.models.decoding import Transcript
 from spectral.recording.recorder import Numbers
-from spectral.tasks.task import Task
 
 
-def trajectories(task: Task, transcript: Transcript) -> Numbers:
-    """Window α at every position, and the same after shuffling, in one order for all layers."""
-    states, split = transcript.states, len(transcript.prompt)
-    rng = np.random.default_rng(crc32(task.id.encode()))
-    orders = {
-        "track.shuffled": rng.permutation(states.shape[1]),
-        "track.shuffled_response": np.r_[:split, split + rng.permutation(len(transcript.response))],
+def paper_tracks(transcript: Transcript) -> Numbers:
+    """At the paper's five layers: window α by both estimators, and how alike those layers' states are."""
+    states = transcript.states[tracked_layers(len(transcript.states))]
+    return {
+        "windows": window_track(states).astype(np.float32),
+        "paper_windows": window_track(states, printed_window_alpha).astype(np.float32),
+        "layer_similarity": layer_similarity(states[:, len(transcript.prompt) :]),
     }
-    tracks = {"track": window_track(states)} | {
-        name: window_track(states[:, order]) for name, order in orders.items()
-    }
-    return {name: track.astype(np.float32) for name, track in tracks.items()}
+
+
+def layer_similarity(states: Tensor) -> np.ndarray:
+    """The cosine between a token's centred states in two layers, averaged over tokens: (layers, layers)."""
+    centred = states.float() - states.float().mean(1, keepdim=True)
+    directions = normalize(centred, dim=-1).flatten(1)
+    return (directions @ directions.T / states.shape[1]).cpu().numpy()
 
 
 def window_track(states: Tensor, estimator: Callable[[Tensor], Tensor] = window_alpha) -> np.ndarray:

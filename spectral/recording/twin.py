@@ -1,15 +1,15 @@
 """Recording a model's untrained twin on the transcripts of one of the model's own runs."""
 
-from collections.abc import Collection
 from dataclasses import fields, replace
 
 from spectral.engine.fit import ESTIMATOR
 from spectral.engine.windows import WINDOW
 from spectral.errors import SpectralError
+from spectral.evidence.arrays import follows_the_answer
 from spectral.evidence.format import Run
 from spectral.evidence.index import twin_folder
 from spectral.evidence.protocol import SPANS_VERSION
-from spectral.evidence.spans import Landmarks, paper_spans
+from spectral.evidence.spans import Landmarks
 from spectral.evidence.store import record_into
 from spectral.models.decoding import Transcript
 from spectral.models.loading import Model
@@ -23,8 +23,8 @@ from spectral.tasks.task import Task
 _COPIED = ("id", "kind", "category")
 
 
-def record_twin(run: Run, twin: Model, spans: Collection[str] = tuple(paper_spans(0, 0))) -> Run:
-    """The twin's spectra of these spans, in a run inside `run`'s folder, with the same rows."""
+def record_twin(run: Run, twin: Model) -> Run:
+    """The twin's spectra, in a run inside `run`'s folder, with the same rows."""
     assert run.path is not None and twin.twin is not None
     encoded = [Encoded(prompt, 0, False, response) for prompt, response in stored_transcripts(run)]
     if any(-1 in item.prompt for item in encoded):
@@ -32,10 +32,14 @@ def record_twin(run: Run, twin: Model, spans: Collection[str] = tuple(paper_span
 
     def numbers(row: int, transcript: Transcript) -> Numbers:
         marks = Landmarks(*(int(run[field.name][row]) for field in fields(Landmarks)))
-        return {name: run[name][row] for name in _COPIED} | spectra_of(transcript, marks, spans)
+        spectra = spectra_of(transcript, marks, run.manifest.suite)
+        # A twin outlasts its run's grader, so it keeps nothing that depends on where the answer is.
+        return {name: run[name][row] for name in _COPIED} | {
+            name: values for name, values in spectra.items() if not follows_the_answer(name)
+        }
 
     tasks = [Task(str(name), "") for name in run["id"]]
-    recorder = Recorder(twin, tasks, encoded, [0] * len(tasks), numbers)
+    recorder = Recorder(twin, tasks, encoded, [0] * len(tasks), numbers, scores=False)
     todays = {"estimator": ESTIMATOR, "window": WINDOW, "spans": SPANS_VERSION, "grader": None}
     protocol = run.protocol.model_copy(update=todays | {"tokens": tokens_digest(encoded), "twin": twin.twin})
     subject = str(replace(run.manifest.identity, twin=twin.twin))

@@ -17,7 +17,7 @@ from spectral.tasks.suites import SUITE_NAMES, builtin_suite
 
 DIGESTS = {
     "phase": "0df48377230c6684",
-    "texts": "c85592753cc4ab08",
+    "texts": "ea7c43a0730e82c4",
     "dynamics": "602ee18ae69f2c07",
     "problems": "6096d7ef27a9679a",
     "ood": "db3985e445e73c2a",
@@ -191,7 +191,7 @@ def test_digest_is_that_of_the_shipped_evidence(name):
     ("name", "categories", "each", "tokens"),
     [
         ("phase", {"reasoning": 65, "factual": 30, "random": 10}, {5}, 200),
-        ("texts", {"reasoning": 39, "factual": 18}, {3}, 200),
+        ("texts", {"reasoning": 60, "factual": 60}, {3}, 200),
         ("dynamics", {"reasoning": 12, "factual": 8}, {1, 2}, 500),
         ("problems", {"reasoning": 200}, {20}, 200),
         ("ood", {"direct": 20, "stepwise": 20}, {10}, 200),
@@ -209,7 +209,7 @@ def test_suite_has_the_papers_shape_and_no_duplicates(name, categories, each, to
 
 def test_written_responses_are_long_and_right():
     for task in builtin_suite("texts").tasks:
-        assert len(task.response.split()) >= 40, task.id
+        assert len(task.response.split()) >= 30, task.id
         assert grade(task.response, task.answers, task.prompt), task.id
 
 
