@@ -1,5 +1,7 @@
 """Tiny models with random weights, and a byte-level tokenizer, built with no network; and real ones."""
 
+from functools import cache
+
 import pytest
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
@@ -36,7 +38,8 @@ def tiny_model(family="llama", *, layers=3, hidden=32, seed=0, **overrides):
         return AutoModelForCausalLM.from_config(AutoConfig.for_model(family, **settings | overrides)).eval()
 
 
-def tiny_tokenizer(*, chat=False, bos=False):
+@cache
+def _trained_tokenizer():
     backend = Tokenizer(models.BPE())
     backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     backend.decoder = decoders.ByteLevel()
@@ -47,6 +50,11 @@ def tiny_tokenizer(*, chat=False, bos=False):
         show_progress=False,
     )
     backend.train_from_iterator((task.prompt for task in builtin_suite("phase").tasks), trainer)
+    return backend.to_str()
+
+
+def tiny_tokenizer(*, chat=False, bos=False):
+    backend = Tokenizer.from_str(_trained_tokenizer())
     if bos:
         backend.post_processor = processors.TemplateProcessing(
             "<begin> $A", special_tokens=[("<begin>", BEGIN)]
@@ -63,7 +71,10 @@ def tiny_tokenizer(*, chat=False, bos=False):
 
 def save_tiny(folder, family="llama", *, chat=False, **settings):
     """A model folder that `spectral measure` and `--claims-model` accept."""
-    tiny_model(family, **settings).save_pretrained(folder)
+    model = tiny_model(family, **settings)
+    if chat:
+        model.generation_config.eos_token_id = [END, END_OF_TURN]
+    model.save_pretrained(folder)
     tiny_tokenizer(chat=chat).save_pretrained(folder)
     return folder
 

@@ -14,8 +14,10 @@ from spectral.errors import SpectralError
 PASS_TOKENS = 1024
 """The most tokens in one forward pass: enough to keep a processor busy, and few enough for their logits."""
 _MOST_ROWS = 128
-_SPARE_TOKENS = 64
-"""The cache rounds its length up, by at most this."""
+_SCORED_TOKENS = 128
+"""Positions whose logits are scored together, in four float32 arrays."""
+_GATHERED = 2 * 2**26
+"""The most of a layer's keys and values that attention copies at once."""
 _HOST_BATCH_BYTES = 4.5e9
 """Larger batches gain little on a CPU, and this keeps a 1B model in float32 under 10 GB."""
 _USABLE = 0.85
@@ -35,11 +37,13 @@ class Footprint:
     """Every layer's state, keys and values, for one token of one sequence."""
     forward: int
     """The activations and logits of one forward pass."""
+    attention: int
+    """The keys and values that attention copies."""
 
     @property
     def working(self) -> int:
         """What is needed beside the weights, however small the batch."""
-        return self.forward + WORKSPACE_BYTES
+        return self.forward + self.attention + WORKSPACE_BYTES
 
 
 def footprint(config: Any, weights: int, itemsize: int) -> Footprint:
@@ -50,11 +54,11 @@ def footprint(config: Any, weights: int, itemsize: int) -> Footprint:
     token = sum(config.hidden_size + _cached(layer) for layer in layers)
     inner = getattr(layers[-1], "intermediate_size", None)
     widest = inner if isinstance(inner, int) else 4 * config.hidden_size
-    # Every block's output is held, and again when they are stacked. An MLP holds three wide tensors.
-    activations = (2 * len(layers) * config.hidden_size + 3 * widest) * itemsize
-    # The model's own, then their log-softmax and its entropy in float32.
-    logits = config.vocab_size * (itemsize + 8)
-    return Footprint(weights, token * itemsize, PASS_TOKENS * (activations + logits))
+    # Every block's output may be held, and again when they are stacked. An MLP holds three wide arrays, and a
+    # model that caps its logits two of those.
+    numbers = 2 * len(layers) * config.hidden_size + 3 * widest + 2 * config.vocab_size
+    forward = PASS_TOKENS * numbers * itemsize + _SCORED_TOKENS * config.vocab_size * 4 * 4
+    return Footprint(weights, token * itemsize, forward, _GATHERED * itemsize)
 
 
 def _cached(layer: Any) -> int:
@@ -108,8 +112,8 @@ def batch_rows(needs: Footprint, tokens: int, device: torch.device, device_map: 
             holder = _holder(device_map)
             total, weights = _gpus()[holder][1], min(weights, _shares(needs, device_map)[holder])
         room = total * _USABLE - weights - needs.working
-        # One row is kept for a prefix that the others share.
-        rows = room // ((tokens + _SPARE_TOKENS) * needs.token) - 1
+        # One row is kept for the finished transcript, which is copied out to be measured.
+        rows = room // (tokens * needs.token) - 1
     return max(1, min(_MOST_ROWS, int(rows)))
 
 

@@ -17,6 +17,7 @@ class PackedLinear(nn.Module):
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
+        self.training = linear.training
         self.in_features, self.out_features = linear.in_features, linear.out_features
         self._packed = _OPS._reorder_linear_weight(linear.weight.detach(), _TYPICAL_ROWS)
         # A copy, because any view of a memory-mapped checkpoint keeps all of it mapped.

@@ -102,6 +102,11 @@ def test_each_kind_of_lora_is_the_model_that_was_saved(tmp_path, options):
     assert_same_model(opened(tmp_path / "adapter"), tuned)
 
 
+def test_an_adapter_is_measured_under_a_device_map(tiny_folder, tmp_path):
+    tuned = save_adapter(tmp_path, tiny_folder)
+    assert_same_model(opened(tmp_path, replace(CPU, device_map="sequential")), tuned)
+
+
 @pytest.mark.parametrize("options", [{}, {"modules_to_save": ["embed_tokens", "lm_head"]}])
 def test_added_tokens_are_kept_in_the_model_and_its_twin(tiny_folder, tmp_path, options):
     tuned = save_adapter(tmp_path, tiny_folder, lora(**options), vocabulary=VOCABULARY + 8)

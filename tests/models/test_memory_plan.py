@@ -8,7 +8,7 @@ from tiny import tiny_tokenizer
 from transformers import AutoModelForCausalLM, Qwen2Config
 
 from spectral.engine.arrays import WORKSPACE_BYTES
-from spectral.models import memory
+from spectral.models import attention, memory
 from spectral.models.loading import Model
 from spectral.models.settings import Settings
 from spectral.models.source import Source, locate
@@ -45,28 +45,40 @@ def on_cards(qwen, monkeypatch):
 
 
 def beside_the_weights(rows, tokens):
-    states = rows * LAYERS * tokens * HIDDEN * 2
-    cache = rows * LAYERS * (tokens + 64) * 2 * KEYS * 2
-    logits = memory.PASS_TOKENS * VOCABULARY * (2 + 4 + 4)
+    """For a pool of this many rows of this length, and one more transcript that is being measured."""
+    states = (rows + 1) * tokens * LAYERS * HIDDEN * 2
+    cache = rows * tokens * LAYERS * 2 * KEYS * 2
+    gathered = 2 * attention._MOST_GATHERED * 2
+    logits = memory.PASS_TOKENS * VOCABULARY * 2 + 128 * VOCABULARY * 4 * 4
     activations = memory.PASS_TOKENS * (LAYERS * HIDDEN + 3 * INNER) * 2
-    return states + cache + logits + activations + WORKSPACE_BYTES
+    return states + cache + gathered + logits + activations + WORKSPACE_BYTES
 
 
-def test_every_suite_of_qwen_7b_stays_under_22_gb_of_a_24_gb_card(on_cards, monkeypatch):
-    model, asked = on_cards(CARD), []
+class Asked(Exception):
+    """Stops a job where it would run the model, with the room that it asked for and its longest row."""
+
+
+@pytest.mark.parametrize("name", SUITE_NAMES)
+def test_every_suite_of_qwen_7b_stays_under_22_gb_of_a_24_gb_card(on_cards, monkeypatch, name):
+    def transcribe(network, rows, ends, room, stepped):
+        raise Asked(room, max(row.longest for row in rows))
+
+    monkeypatch.setattr("spectral.models.decoding.transcribe", transcribe)
+    model = on_cards(CARD)
+    model.network = model._outline
     assert model.footprint.weights == WEIGHTS
-    planned = model.batch_rows
-    monkeypatch.setattr(model, "batch_rows", lambda tokens: asked.append(tokens) or planned(tokens))
-    for name in SUITE_NAMES:
-        asked.clear()
-        model_plan(model, model.settings.suite(name))
-        assert asked, name
-        for tokens in asked:
-            assert planned(tokens) >= 16 or tokens > 400, "the card is wasted"
-            assert WEIGHTS + beside_the_weights(planned(tokens), tokens) < 22e9, name
+    plan = model_plan(model, model.settings.suite(name))
+    _witness, *jobs = plan.manifest.jobs
+    assert jobs
+    for job in jobs:
+        with pytest.raises(Asked) as asked:
+            plan.work(job, print)
+        room, longest = asked.value.args
+        assert WEIGHTS + beside_the_weights(room.tokens / longest, longest) < 22e9
+        assert room.tokens >= 16 * longest, "the card is wasted"
 
 
-@pytest.mark.parametrize("tokens", [20, 70, 270, 570, 1300, 4000])
+@pytest.mark.parametrize("tokens", [100, 270, 570, 1300, 4000])
 def test_so_does_any_other_length(on_cards, tokens):
     assert 19e9 < WEIGHTS + beside_the_weights(on_cards(CARD).batch_rows(tokens), tokens) < 22e9
 

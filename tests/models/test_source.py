@@ -141,3 +141,11 @@ def test_a_quantised_model_is_planned_at_its_own_size(tmp_path, monkeypatch):
 def test_a_config_that_cannot_be_right_is_a_message(tmp_path, changes):
     with pytest.raises(SpectralError, match="Cannot load"):
         Model(locate(str(with_config(save_tiny(tmp_path), **changes))), CPU).network.eval()
+
+
+def test_no_kernel_is_fetched_from_the_hub(tiny_folder):
+    assert not Model(locate(str(tiny_folder)), CPU).network.use_kernels
+
+
+def test_a_loaded_model_is_wholly_in_evaluation_mode(tiny_folder):
+    assert not any(module.training for module in Model(locate(str(tiny_folder)), CPU).network.modules())

@@ -35,6 +35,10 @@ LAYERS, LONG = 3, 1200
 ROWS = 24
 
 
+def save_model(folder):
+    return save_tiny(folder / "model", "qwen2", layers=LAYERS, hidden=64, max_position_embeddings=4096)
+
+
 def record_suites(model, out):
     for name in SUITE_NAMES:
         suite = model.settings.suite(name)
@@ -43,6 +47,12 @@ def record_suites(model, out):
             numbers = " ".join(map(str, np.random.default_rng(0).integers(1000, size=LONG // 3)))
             suite = replace(suite, tasks=(replace(suite.tasks[0], response=numbers), *suite.tasks[1:]))
         record(model_plan(model, suite), out)
+
+
+def assert_same_on_the_cpu(model, folder):
+    record_suites(model, folder / "cpu")
+    for name in SUITE_NAMES:
+        assert_same_run(open_run(folder / "device" / name), open_run(folder / "cpu" / name), 1e-3)
 
 
 def monitored(network):
@@ -62,7 +72,7 @@ def batch_memory(folder, usage):
     before = usage.peak = usage.held
     run = record(model_plan(model, replace(suite, tasks=tuple(long))), folder.parent / "wide")
     tokens, needs = int(run["prompt_length"].max()) + 4, model.footprint
-    return usage.peak - before, needs.weights + needs.forward + (ROWS + 1) * (tokens + 64) * needs.token
+    return usage.peak - before, needs.weights + needs.forward + (ROWS + 1) * tokens * needs.token
 
 
 def on_the_device(folder):
@@ -87,7 +97,7 @@ def on_the_device(folder):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pretend")
-    save_tiny(folder / "model", "qwen2", layers=LAYERS, hidden=64, max_position_embeddings=4096)
+    save_model(folder)
     tests = Path(__file__).parents[1]
     paths = os.pathsep.join([str(tests), str(tests.parent), os.environ.get("PYTHONPATH", "")])
     environment = os.environ | {"PYTHONPATH": paths, "SPECTRAL_HOME": str(folder / "home")}
@@ -105,9 +115,7 @@ def test_the_device_gives_the_cpus_numbers_within_its_memory(folder):
         Model(locate(str(folder / "model")), SETTINGS),
     )
     assert seen["placed"]
-    record_suites(model, folder / "cpu")
-    for name in SUITE_NAMES:
-        assert_same_run(open_run(folder / "device" / name), open_run(folder / "cpu" / name), 1e-3)
+    assert_same_on_the_cpu(model, folder)
     alpha = monitored(model.network)
     np.testing.assert_allclose(np.load(folder / "monitored.npy"), alpha, atol=1e-3)
     assert seen["twin"] == fingerprint(untrained(model.network))
@@ -117,6 +125,15 @@ def test_the_device_gives_the_cpus_numbers_within_its_memory(folder):
     assert 0 < seen["recording"] <= most and seen["monitor"] <= most
     assert seen["planned"] / 3 < seen["held"] <= seen["planned"]
     assert seen["cudnn"] == [False]
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+@pytest.mark.parametrize("device_map", [None, "auto"])
+def test_so_does_a_real_gpu(tmp_path, device_map):
+    source = locate(str(save_model(tmp_path)))
+    record_suites(Model(source, replace(SETTINGS, device="cuda", device_map=device_map)), tmp_path / "device")
+    assert_same_on_the_cpu(Model(source, SETTINGS), tmp_path)
 
 
 if __name__ == "__main__":
