@@ -33,6 +33,8 @@ _LOADING_ERRORS = (
     StrictDataclassError,
     ValueError,
 )
+_WORTH_COLLECTING = 1e8
+"""Bytes of weights below which making room for them would take longer than loading them."""
 
 
 class Model:
@@ -88,7 +90,8 @@ class Model:
     @cached_property
     def network(self) -> Any:
         """The transformers model, downloaded and loaded on first use."""
-        release_memory()
+        if self.footprint.weights > _WORTH_COLLECTING:
+            release_memory()
         self._require_room(free=True)
         with self._explained():
             network = self._pretrained() if self.twin is None else self._untrained(self.twin)

@@ -31,12 +31,6 @@ def tokenizer():
     return tiny_tokenizer()
 
 
-@pytest.fixture(autouse=True)
-def no_collecting(monkeypatch):
-    """Collecting garbage before each load would take most of the time."""
-    monkeypatch.setattr("spectral.models.loading.release_memory", lambda: None)
-
-
 def plain_blocks(model):
     """Found by name, so that a mistake in the product's own search shows."""
     (blocks,) = [
