@@ -1,4 +1,6 @@
-"""`spectral.profile` against the obvious route, on one loaded model."""
+"""`spectral.profile` against `output_hidden_states` with `svdvals`, on one loaded model."""
+
+from functools import partial
 
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -6,21 +8,28 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 import spectral
 from spectral.regression.signature import default_texts
 
-STOCK = "output_hidden_states and svdvals"
-STOCK_BATCH = 8
-
 
 @torch.inference_mode()
-def stock(model, tokenizer, texts):
-    """At its best: texts of like length together, no logits or cache, and padding cut before the SVD."""
-    ordered = sorted(tokenizer(texts)["input_ids"], key=len)
-    for start in range(0, len(ordered), STOCK_BATCH):
-        batch = ordered[start : start + STOCK_BATCH]
-        inputs = tokenizer.pad({"input_ids": batch}, padding_side="right", return_tensors="pt")
-        output = model.base_model(**inputs.to(model.device), output_hidden_states=True, use_cache=False)
-        for row, ids in enumerate(batch):
-            states = torch.stack([layer[row, : len(ids)] for layer in output.hidden_states[1:]])
+def stock(model, tokenizer, texts, batch_size, **options):
+    """In float32, with padding cut before the SVD. Its last layer is still wrong."""
+    for start in range(0, len(texts), batch_size):
+        batch = texts[start : start + batch_size]
+        inputs = tokenizer(batch, padding=True, padding_side="right", return_tensors="pt").to(model.device)
+        layers = model(**inputs, output_hidden_states=True, **options).hidden_states[1:]
+        for row, length in enumerate(inputs["attention_mask"].sum(1).tolist()):
+            states = torch.stack([layer[row, :length] for layer in layers])
             torch.linalg.svdvals((states - states.mean(1, keepdim=True)).mT)
+
+
+def baselines(model, tokenizer, texts):
+    ordered = sorted(texts, key=lambda text: len(tokenizer(text)["input_ids"]))
+    return {
+        "output_hidden_states and svdvals, one batch": partial(stock, model, tokenizer, texts, len(texts)),
+        "output_hidden_states and svdvals, a text at a time": partial(stock, model, tokenizer, texts, 1),
+        "the same, tuned: sorted batches, no logits or cache": partial(
+            stock, model.base_model, tokenizer, ordered, 4, use_cache=False
+        ),
+    }
 
 
 def test_profile(race, device, downloaded):
@@ -29,9 +38,11 @@ def test_profile(race, device, downloaded):
     tokenizer = AutoTokenizer.from_pretrained(source.folder)
     tokenizer.pad_token = tokenizer.eos_token
     texts = default_texts()
+    spectral.profile(model, tokenizer, texts[:2], progress=False)  # Brings the weights into memory.
     race(
         f"A profile of {source.spec.name} on {len(texts)} texts",
         lambda: spectral.profile(model, tokenizer, texts, progress=False),
-        {STOCK: lambda: stock(model, tokenizer, texts)},
-        rounds=3,
+        baselines(model, tokenizer, texts),
+        rounds=2,
+        warm_up=False,
     )

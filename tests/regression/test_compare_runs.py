@@ -101,7 +101,7 @@ def test_other_task_lists_are_paired_by_prompt_and_not_by_id(a, tmp_path):
 
 def test_what_else_differs_is_stated(a, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("spectral.evidence.provenance.version", lambda name: "9.9")
-    stored(tmp_path / "b", precision="float16", format="chat\x1b[2J", details={"device": "H100"})
+    stored(tmp_path / "b", precision="float16", model="chat\x1b[2J", details={"device": "H100"})
     stored(tmp_path / "b", suite="ood")
     assert status_of("compare", a.parent, tmp_path / "b") == 0
     said = capsys.readouterr().out
