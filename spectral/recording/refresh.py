@@ -134,9 +134,10 @@ class _Refresh:
         )
         moved = np.flatnonzero(labels["answer_start"] != old["answer_start"])
         arrays = old | labels
-        if len(moved):
+        following = [name for name in old if follows_the_answer(name)]
+        if len(moved) and following:
             new = self._read(old["index"][moved].tolist(), report)
             places = np.arange(len(old["index"]))
             places[moved] = len(places) + np.arange(len(moved))
-            arrays |= {name: join([old[name], new[name]])[places] for name in old if follows_the_answer(name)}
+            arrays |= {name: join([old[name], new[name]])[places] for name in following}
         return arrays

@@ -13,7 +13,7 @@ import pytest
 
 from spectral.errors import SpectralError
 from spectral.tasks.grading import grade
-from spectral.tasks.suites import SUITE_NAMES, builtin_suite
+from spectral.tasks.suites import REASONING, SUITE_NAMES, builtin_suite
 
 DIGESTS = {
     "phase": "0df48377230c6684",
@@ -177,6 +177,9 @@ SOLVERS = {
 @pytest.mark.parametrize("name", SUITE_NAMES)
 def test_computed_answers_solve_their_prompts(name):
     computed = [task for task in builtin_suite(name).tasks if task.category not in ("factual", "random")]
+    computed = [
+        task for task in computed if name != "texts" or task.kind in REASONING
+    ]  # The rest are written.
     assert len(computed) >= 12
     for task in computed:
         assert (str(SOLVERS[task.kind](task.prompt)),) == task.answers, task.prompt
