@@ -36,7 +36,7 @@ finding = Finding(
 )
 audit = printed_for(PAPER["model"])
 every_model = each_model("dynamics")
-its_model = each_model("dynamics", where=lambda model: model.stem == PAPER["model"])
+its_model = each_model("dynamics", where=lambda model: model.name == PAPER["model"])
 
 
 def _tau(distance: np.ndarray, rho: np.ndarray) -> float:
@@ -139,7 +139,7 @@ def _decoupling(model: Subject, inside: bool) -> Judgement:
         "response shuffled": with_interval(cascade.decoupling(shuffled)),
         "before any loop": with_interval(cascade.decoupling(layer_pairs(before_loops(run), inside=inside))),
     }
-    printed = PAPER["decoupling"]["distant"] if model.stem == PAPER["model"] else ""
+    printed = PAPER["decoupling"]["distant"] if model.name == PAPER["model"] else ""
     return rules.direction(cascade.decoupling(pairs), -1).beside(printed, details)
 
 
@@ -171,7 +171,7 @@ def test_falloff_inside(model: Subject) -> Judgement:
     return _falloff(model, inside=True)
 
 
-@finding.claim("unlooped", "controlled", every_model, caveat=True, quantity="difference in ρ")
+@finding.claim("unlooped", "controlled", every_model, quantity="difference in ρ")
 def test_falloff_before_loops(model: Subject) -> Judgement:
     """Near layers correlate more than distant ones inside the response, before it starts to loop."""
     return rules.direction(cascade.fall(layer_pairs(before_loops(model.run("dynamics")), inside=True)), +1)

@@ -25,21 +25,21 @@ finding = Finding(
 every_model = each_model("phase")
 said_to_compress = each_model("phase", where=lambda model: claimed_sign(model) < 0)
 said_not_to = each_model("phase", where=lambda model: claimed_sign(model) > 0)
-tabled_models = each_model("phase", where=lambda model: model.stem in TABLE2)
+tabled_models = each_model("phase", where=lambda model: model.name in TABLE2)
 
 
 def claimed_sign(model: Subject) -> float:
     """Table 2's. Elsewhere compression is "universal" (§5.1), but for the instruct half of a pair (§4.2)."""
-    if model.stem in TABLE2:
-        return TABLE2[model.stem]["delta"]
+    if model.name in TABLE2:
+        return TABLE2[model.name]["delta"]
     return +1 if model.spec and model.spec.base else -1
 
 
 def signed(estimate: Estimate, model: Subject, column: str = "delta") -> Judgement:
-    if model.stem not in TABLE2:
+    if model.name not in TABLE2:
         sign = claimed_sign(model)
         return rules.direction(estimate, sign).beside("above 0" if sign > 0 else "below 0")
-    printed = TABLE2[model.stem][column]
+    printed = TABLE2[model.name][column]
     # Phi-3.5's printed effect is below the usual smallest one, and finding it again must not refute it.
     return rules.direction(estimate, printed, min(rules.SMALLEST_EFFECT, abs(printed))).beside(printed)
 
@@ -116,8 +116,8 @@ def test_exception(model: Subject) -> Judgement:
 @finding.claim("size", "measured", tabled_models)
 def test_size(model: Subject) -> Judgement:
     """Δα is the one printed in Table 2."""
-    printed = TABLE7[model.stem]
-    return rules.size(compression.delta(model.run("phase")), TABLE2[model.stem]["delta"]).beside(
+    printed = TABLE7[model.name]
+    return rules.size(compression.delta(model.run("phase")), TABLE2[model.name]["delta"]).beside(
         details={f"printed {name} α (Table 7)": printed[name] for name in ("reasoning", "factual")}
     )
 
@@ -131,7 +131,7 @@ def test_response_sign(model: Subject) -> Judgement:
 @finding.claim("response_size", "measured", tabled_models)
 def test_response_size(model: Subject) -> Judgement:
     """On the response alone, Δα is the one printed in Table 2."""
-    return rules.size(compression.delta(model.run("phase"), "response"), TABLE2[model.stem]["response_delta"])
+    return rules.size(compression.delta(model.run("phase"), "response"), TABLE2[model.name]["response_delta"])
 
 
 @finding.claim("layers", "measured", every_model)
@@ -162,7 +162,7 @@ def test_exception_controlled(model: Subject) -> Judgement:
     return as_claimed_when_matched(model)
 
 
-@finding.claim("response_sign", "controlled", tabled_models, caveat=True, quantity="Δα")
+@finding.claim("response_sign", "controlled", tabled_models, quantity="Δα")
 def test_response_sign_controlled(model: Subject) -> Judgement:
     """On the response alone, Δα has the printed sign at equal token counts, without loops."""
     run = model.run("phase")

@@ -45,7 +45,7 @@ finding = Finding(
     figures="spectral.report.figures.correctness",
 )
 every_model = each_model("problems")
-transferring = each_model("ood", where=lambda model: model.stem not in OOD or OOD[model.stem]["auc"] > CHANCE)
+transferring = each_model("ood", where=lambda model: model.name not in OOD or OOD[model.name]["auc"] > CHANCE)
 """All but the model on which the paper itself reports no transfer."""
 
 
@@ -124,19 +124,19 @@ def test_auc(model: Subject) -> Judgement:
     run = model.run("problems")
     phases = correctness.by_phase(run)
     details: dict[str, float | str] = {"best phase": phases.name, **phases.aucs, **outcomes(run)}
-    return permuted.above(phases.best, CHANCE).beside(SCORED.get(model.stem, {}).get("auc", ""), details)
+    return permuted.above(phases.best, CHANCE).beside(SCORED.get(model.name, {}).get("auc", ""), details)
 
 
 @finding.claim(
     "size",
     "measured",
-    each_model("problems", where=lambda model: model.stem in SCORED),
+    each_model("problems", where=lambda model: model.name in SCORED),
     lead=True,
     quantity="AUC",
 )
 def test_size(model: Subject) -> Judgement:
     """The best phase's AUC is within 0.05 of the printed one."""
-    printed, best = SCORED[model.stem]["auc"], correctness.by_phase(model.run("problems")).best
+    printed, best = SCORED[model.name]["auc"], correctness.by_phase(model.run("problems")).best
     return rules.number(best.estimate, printed - BAND, min(printed + BAND, 1), CHANCE).beside(printed)
 
 
@@ -172,7 +172,7 @@ def test_lower(model: Subject) -> Judgement:
     problems = as_in_paper(model.run("problems"))
     response = correctness.separation(problems, correctness.phase_features(problems)["response"])
     judgement = rules.direction(correctness.separation(problems, problems.alpha), -1)
-    printed = f"{GAPS[model.stem]:+.3f}" if model.stem in GAPS else ""
+    printed = f"{GAPS[model.name]:+.3f}" if model.name in GAPS else ""
     return judgement.beside(printed, {"in the response phase": with_interval(response)})
 
 
@@ -193,13 +193,13 @@ def test_ood(model: Subject) -> Judgement:
     }
     details["best phase, cross-validated on the 40"] = correctness.by_phase(unseen, 0).best.estimate.value
     judgement = rules.direction(correctness.transfer(run, unseen), +1, null=CHANCE)
-    return judgement.beside(OOD.get(model.stem, {}).get("auc", ""), details | outcomes(unseen))
+    return judgement.beside(OOD.get(model.name, {}).get("auc", ""), details | outcomes(unseen))
 
 
-@finding.claim("ood_size", "measured", each_model("ood", where=lambda model: model.stem in OOD))
+@finding.claim("ood_size", "measured", each_model("ood", where=lambda model: model.name in OOD))
 def test_ood_size(model: Subject) -> Judgement:
     """The out-of-distribution AUC is within 0.10 of the printed one."""
-    printed, area = OOD[model.stem]["auc"], correctness.transfer(model.run("problems"), model.run("ood"))
+    printed, area = OOD[model.name]["auc"], correctness.transfer(model.run("problems"), model.run("ood"))
     # For Qwen2.5-3B the paper itself reports no better than chance, so there is no effect to insist on.
     null = CHANCE if printed > CHANCE else None
     return rules.number(area, printed - OOD_BAND, printed + OOD_BAND, null).beside(printed)

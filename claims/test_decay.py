@@ -33,7 +33,7 @@ finding = Finding(
 printed = printed_for("wikipedia")
 corpora = each_corpus("spectrum")
 # The paper expects these numbers to differ between corpora, so no other corpus is held to them.
-wikipedia = each_corpus("spectrum", where=lambda corpus: corpus.stem == "wikipedia")
+wikipedia = each_corpus("spectrum", where=lambda corpus: corpus.name == "wikipedia")
 
 
 @finding.claim("retained", "paper", printed, lead=True)

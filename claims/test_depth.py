@@ -172,7 +172,7 @@ def test_excess_layers(corpus: Subject) -> Judgement:
 
 
 @finding.claim(
-    "tuned", "measured", each_corpus("tuning", where=lambda corpus: corpus.stem not in {CODE, *PROSE[1:]})
+    "tuned", "measured", each_corpus("tuning", where=lambda corpus: corpus.name not in {CODE, *PROSE[1:]})
 )
 def test_after_tuning(corpus: Subject) -> Judgement:
     """After tuning, depth matters little: perplexity spans under 5% over depths 1 to 16."""

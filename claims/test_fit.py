@@ -36,9 +36,9 @@ def test_floor(model: Subject) -> Judgement:
     return judgement.beside(f"above {FLOOR}", fit.context(run))
 
 
-@finding.claim("size", "measured", each_model("phase", where=lambda model: model.stem in TABLE6))
+@finding.claim("size", "measured", each_model("phase", where=lambda model: model.name in TABLE6))
 def test_size(model: Subject) -> Judgement:
     """Mean R² is the one in Table 6, within the spread printed there."""
-    mean, spread = TABLE6[model.stem]["mean"], TABLE6[model.stem]["spread"]
+    mean, spread = TABLE6[model.name]["mean"], TABLE6[model.name]["spread"]
     judgement = rules.number(fit.quality(model.run("phase")), mean - spread, mean + spread)
     return judgement.beside(f"{mean} ± {spread}")

@@ -21,12 +21,12 @@ finding = Finding(
     replicates=PAPER_MODELS,
     figures="spectral.report.figures.profiles",
 )
-described_models = each_model("phase", where=lambda model: model.stem in SHAPES)
+described_models = each_model("phase", where=lambda model: model.name in SHAPES)
 
 
 def has_its_shape(model: Subject, span: str) -> Judgement:
     """Shapes are comparisons between quarters of the layers, numbered 0 to 3."""
-    run, shape = model.run("phase"), SHAPES[model.stem]
+    run, shape = model.run("phase"), SHAPES[model.name]
     if shape == "rises":
         overall, each = steps(run, span, [(3, 0)]), steps(run, span, [(1, 0), (2, 1), (3, 2)])
         parts = {name: rules.direction(step, +1) for name, step in overall.items()}

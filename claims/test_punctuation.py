@@ -49,7 +49,7 @@ def test_boundaries(model: Subject) -> Judgement:
     return _at_boundaries(model, inside=False).beside(details=punctuation.detection(model.run("dynamics")))
 
 
-@finding.claim("unlooped", "measured", every_model, caveat=True, quantity="ratio")
+@finding.claim("unlooped", "measured", every_model, quantity="ratio")
 def test_boundaries_before_loops(model: Subject) -> Judgement:
     """|∇α| is larger at step boundaries than elsewhere, before a response starts to loop."""
     return permuted.above(

@@ -26,7 +26,7 @@ finding = Finding(
 
 
 def stems(pair: Group) -> str:
-    return "+".join(model.stem for model in pair.members)
+    return "+".join(model.name for model in pair.members)
 
 
 def pairs(suite: str = "phase", where: Callable[[str], bool] = lambda key: True) -> Scope:

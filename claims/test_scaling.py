@@ -57,7 +57,7 @@ def gives_the_line(deltas: Mapping[str, float], omitted: str = "") -> Judgement:
 
 
 def runs(family: Group) -> dict[str, Run]:
-    return {model.stem: run for model, run in family.runs("phase").items()}
+    return {model.name: run for model, run in family.runs("phase").items()}
 
 
 def falls(found: Ladder, without: str = "") -> Judgement:

@@ -29,7 +29,7 @@ finding = Finding(
     figures="spectral.report.figures.taxonomy",
 )
 every_model = each_model("phase")
-listed_models = each_model("phase", where=lambda model: model.stem in LISTED)
+listed_models = each_model("phase", where=lambda model: model.name in LISTED)
 
 
 def as_its_norm(shift: Estimate, norm: str | None) -> Judgement:
@@ -40,13 +40,13 @@ def as_its_norm(shift: Estimate, norm: str | None) -> Judgement:
 
 
 def as_listed(shift: Estimate, model: Subject) -> Judgement:
-    name = LISTED[model.stem]
+    name = LISTED[model.name]
     judgement = {
         "expansion": rules.direction(shift, -1, smallest=0, null=-THRESHOLD),
         "equilibrium": rules.within(shift, -THRESHOLD, THRESHOLD),
         "compression": rules.direction(shift, +1, smallest=0, null=THRESHOLD),
     }[name]
-    return judgement.beside(f"{name}, {STATED[name][model.stem]}")
+    return judgement.beside(f"{name}, {STATED[name][model.name]}")
 
 
 @finding.claim("norm", "paper", printed_for(*TABLE7), lead=True)
@@ -98,7 +98,7 @@ def test_norm(model: Subject) -> Judgement:
     )
 
 
-@finding.claim("as_printed", "measured", every_model, caveat=True, quantity="shift")
+@finding.claim("as_printed", "measured", every_model, quantity="shift")
 def test_norm_without_the_rank_rule(model: Subject) -> Judgement:
     """The same holds with the estimator as printed, which also fits the value that centring makes zero."""
     run = model.run("phase")
@@ -114,7 +114,7 @@ def test_regime(model: Subject) -> Judgement:
 @finding.claim("size", "measured", listed_models)
 def test_size(model: Subject) -> Judgement:
     """The shift is the one printed in Table 7."""
-    return rules.size(taxonomy.shift(model.run("phase")), TABLE7[model.stem]["shift"])
+    return rules.size(taxonomy.shift(model.run("phase")), TABLE7[model.name]["shift"])
 
 
 @finding.claim("norm", "controlled", every_model, lead=True, quantity="shift")

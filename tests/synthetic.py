@@ -1,12 +1,18 @@
 """Evidence held in memory, for showing that claims can pass and can fail."""
 
+from contextlib import suppress
+from functools import partial
+from types import SimpleNamespace
+
 import numpy as np
 
 from spectral.engine.fit import ESTIMATOR
 from spectral.engine.windows import WINDOW
 from spectral.evidence.format import Manifest, Run
 from spectral.evidence.protocol import SPANS_VERSION
+from spectral.harness.answers import MOST_WORDS, answers
 from spectral.harness.claim import declared
+from spectral.harness.row import make_row
 from spectral.harness.subjects import Subject, Unmeasured
 from spectral.tasks.labels import GRADER
 from spectral.tasks.task import PROMPTS
@@ -34,15 +40,29 @@ def run_of(arrays, *, kind="model", suite="phase", protocol=None, **details):
     return Run(manifest, {name: np.asarray(array) for name, array in arrays.items()})
 
 
-def subject_of(key, **runs):
-    """`subject_of("pythia1b", phase=run)`."""
+def subject_of(key, twins=None, **runs):
+    """`subject_of("pythia1b", phase=run, twins={"phase": twin})`. It counts as shipped, so it joins pools."""
 
-    def run(suite):
-        if suite not in runs:
+    def found(held, suite):
+        if suite not in held:
             raise Unmeasured(f"there is no {suite} run")
-        return runs[suite]
+        return held[suite]
 
-    return Subject(key, run)
+    return Subject(key, partial(found, runs), shipped=True, twin=partial(found, twins or {}))
+
+
+def answer_of(module, models=(), corpora=(), pairs=()):
+    """The answer that a file of claims gives on these subjects, from the rows that pytest would judge."""
+    catalog, rows = SimpleNamespace(models=list(models), corpora=list(corpora), pairs=list(pairs)), []
+    for claim in claims_in(module):
+        for subject in claim.scope(catalog):
+            with suppress(Unmeasured):
+                keys = tuple(member.key for member in subject.members)
+                rows.append(make_row(claim, subject, claim.judge(subject), models=keys))
+    (answered,) = answers(rows)
+    assert len(answered.answer.text.split()) <= MOST_WORDS, answered.answer.text
+    assert "unknown" not in answered.answer.text and "nan" not in answered.answer.text.split()
+    return answered.answer
 
 
 def judge(test, subject):

@@ -45,7 +45,12 @@ class Identity:
         return cls(name, **dict(map(_field, marks)))
 
     def __str__(self) -> str:
-        marks = [self.name]
+        return "@".join([self.name, *self.marks])
+
+    @property
+    def marks(self) -> list[str]:
+        """Its departures from the default protocol, as they are written."""
+        marks = []
         if self.revision:
             # A branch may be called `bfloat16`, or look like any other mark.
             bare = slug(self.revision)
@@ -54,17 +59,12 @@ class Identity:
         numbered = {"limit": self.limit, "tokens": self.max_new_tokens}
         marks += [f"{word}{number}" for word, number in numbered.items() if number is not None]
         marks += [self.precision, self.format, "" if self.twin is None else f"untrained{self.twin}"]
-        return "@".join(filter(None, marks))
+        return [mark for mark in marks if mark]
 
     @property
     def is_default(self) -> bool:
         """Whether this is the default protocol, on the built-in suites."""
         return self == Identity(self.name)
-
-    @property
-    def counts_as(self) -> "Identity":
-        """A model counts once for each set of tasks, however many ways it was measured on them."""
-        return Identity(self.name, tasks=self.tasks)
 
     def renamed(self, name: str) -> Self:
         """Another model, measured in the same way."""

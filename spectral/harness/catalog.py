@@ -1,5 +1,6 @@
 """The subjects of one pytest run, and their evidence: found, or measured when it is first asked for."""
 
+import shlex
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -11,14 +12,13 @@ from typing import Self
 from spectral.errors import SpectralError
 from spectral.evidence.format import MANIFEST, Run, open_run
 from spectral.evidence.identity import members_of
-from spectral.evidence.index import Entry, Index, Kind, Origin, index_of
+from spectral.evidence.index import Entry, Index, Kind, Origin, index_of, twin_of
 from spectral.evidence.witness import verify
 from spectral.harness.measuring import Measurer
 from spectral.harness.request import Request
 from spectral.harness.subjects import Group, Stale, Subject, Unmeasured, joined
+from spectral.harness.wording import CORPORA
 from spectral.models.registry import MODELS
-
-SHIPPED_CORPORA = ("wikipedia", "warandpeace", "french", "stdlib")
 
 
 class EvidenceCatalog:
@@ -45,7 +45,7 @@ class EvidenceCatalog:
         keys = [*MODELS, *self._index.keys("model"), *request.mentioned, *request.models]
         models = {key: self._subject("model", key) for key in keys}
         self.models = list(models.values())
-        corpora = dict.fromkeys([*SHIPPED_CORPORA, *self._index.keys("corpus"), *request.corpora])
+        corpora = dict.fromkeys([*CORPORA, *self._index.keys("corpus"), *request.corpora])
         self.corpora = [self._subject("corpus", key) for key in corpora]
         registered = [
             (str(model.identity.renamed(model.spec.base)), model.key)
@@ -90,18 +90,10 @@ class EvidenceCatalog:
         """Whether this model or corpus has any run, or is about to be measured."""
         return any(subject.key == key and subject.expected for subject in (*self.models, *self.corpora))
 
-    def counts(self, subject: Subject) -> bool:
-        """Whether it belongs in a headline. What merely lies in the user's cache does not."""
-        cached = self.has_evidence(subject.key) and not subject.shipped
-        return (
-            not cached
-            or subject.key in self.asked
-            or any(word in subject.key.lower() for word in self._request.words)
-        )
-
     def _subject(self, kind: Kind, key: str) -> Subject:
         expected = key in self._index.keys(kind) or key in self.asked
-        return Subject(key, partial(self._run, kind, key), self._index.is_shipped(kind, key), expected)
+        shipped = self._index.is_shipped(kind, key)
+        return Subject(key, partial(self._run, kind, key), shipped, expected, partial(self._twin, key))
 
     def _entries(self, kind: Kind, key: str) -> dict[str, Entry]:
         if (kind, key) not in self._chosen:
@@ -112,16 +104,33 @@ class EvidenceCatalog:
         return self._chosen[kind, key]
 
     def _run(self, kind: Kind, key: str, suite: str) -> Run:
-        if (key, suite) not in self._runs:
+        return self._once((key, suite), lambda: self._checked(kind, key, suite))
+
+    def _twin(self, key: str, suite: str) -> Run:
+        run = self._run("model", key, suite)
+        return self._once((key, f"twin of {suite}"), lambda: self._checked_twin(key, run))
+
+    def _once(self, name: tuple[str, str], find: Callable[[], Run]) -> Run:
+        if name not in self._runs:
             try:
-                self._runs[key, suite] = self._checked(kind, key, suite)
+                self._runs[name] = find()
             except (Unmeasured, SpectralError) as error:
-                self._runs[key, suite] = error
-        run = self._runs[key, suite]
+                self._runs[name] = error
+        run = self._runs[name]
         if isinstance(run, Exception):
             raise run.with_traceback(None)
-        self.used.append(run)
+        if run in self.origins:  # A twin is a control, and no row is said to rest on it as on a model.
+            self.used.append(run)
         return run
+
+    def _checked_twin(self, key: str, run: Run) -> Run:
+        twin = twin_of(run)
+        if twin is None and key in self.asked and self.origins[run] != "shipped":
+            twin = self.measurer.twin(key, run)
+        if twin is None:
+            raise Unmeasured(f"to record its untrained twin: spectral twin {shlex.quote(str(run.path))}")
+        verify(twin)
+        return twin
 
     def _checked(self, kind: Kind, key: str, suite: str) -> Run:
         entry = self._entries(kind, key).get(suite)

@@ -19,16 +19,17 @@ class Finding:
 
     id: str
     title: str
+    """What is claimed, for a reader who has not seen the paper."""
     section: str
     printed: str
     """What the paper printed, in a phrase."""
     order: int = 100
     headline: bool = False
-    """Whether it gets a line on the report's first screen."""
+    """Whether it is among the answers that the report and the closing summary give."""
     replicates: tuple[str, ...] = ()
     """Keys of the subjects that the paper reports this on. Rows on any other are extensions."""
     figures: str = ""
-    """A module whose `draw(catalog)` yields the section's figures."""
+    """A module whose `draw(catalog)` yields its figures. Without one, its rows that have a `series` are drawn."""
 
     def claim(
         self,
@@ -37,14 +38,14 @@ class Finding:
         scope: Scope,
         *,
         lead: bool = False,
-        caveat: bool = False,
         quantity: str = "estimate",
+        series: str = "",
         replicates: Collection[str] | None = None,
     ) -> Callable[[Judge], Any]:
         """Turns a function into the pytest check `<id>.<part>`. Its docstring is the statement judged.
 
-        The finding's headline reports its `lead` claims: as a rule, one for each basis. It adds a
-        `caveat` claim wherever that disagrees with them, and calls their estimates by the name `quantity`.
+        The finding's answer rests on its `lead` claims. `quantity` says what the estimate is, and `series`
+        is its label in the finding's figure, if it is drawn there.
         """
 
         def declare(judge: Judge) -> Any:
@@ -54,7 +55,7 @@ class Finding:
             keys = tuple(self.replicates if replicates is None else replicates)
             statement = " ".join((inspect.getdoc(judge) or part).split("\n\n")[0].split())
             claim = Claim(
-                self, f"{self.id}.{part}", basis, statement, scope, judge, lead, caveat, quantity, keys
+                self, f"{self.id}.{part}", basis, statement, scope, judge, lead, quantity, series, keys
             )
             test.__name__, test.__doc__ = judge.__name__, judge.__doc__
             vars(test)["_judged"] = claim
@@ -74,8 +75,8 @@ class Claim:
     scope: Scope
     judge: Judge
     lead: bool
-    caveat: bool
     quantity: str
+    series: str
     replicates: tuple[str, ...]
 
 

@@ -45,6 +45,12 @@ class Measurer:
             return self._attempt(key, lambda: self._corpus(key, suite))
         return self._attempt(key, lambda: self._model(key, suite))
 
+    def twin(self, key: str, run: Run) -> Run:
+        """The untrained twin of a model that was asked for, on this run's transcripts."""
+        from spectral.recording.twin import record_twin
+
+        return self._attempt(key, lambda: record_twin(run, self._models.open(*self._sources[key], twin=0)))
+
     def replay(self, key: str, run: Run) -> None:
         """Raises unless the model still gives the run's numbers, from today's tokens."""
         source, settings = self._request.models.get(key, (None, self._request.settings))

@@ -15,5 +15,5 @@ def above(tested: Permuted, null: float = 0.0, smallest: float = rules.SMALLEST_
             judgement = replace(judgement, p=max(judgement.p or 0.0, tested.p))
         else:
             reason = f"{judgement.reason}, but {tested.p:.1%} of permutations give as much"
-            judgement = rules.inconclusive(tested.estimate, reason)
+            judgement = replace(judgement, verdict=rules.Verdict.INCONCLUSIVE, reason=reason, p=None)
     return judgement.beside(details={"permutation p": tested.p})

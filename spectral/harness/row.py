@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from spectral.evidence.identity import Identity, members_of
 from spectral.harness.claim import Basis, Claim, Finding
 from spectral.harness.rules import Judgement, Verdict
+from spectral.harness.subjects import POOL, Group, Subject
 from spectral.models.registry import MODELS
 
 Key = tuple[str, str, str]
@@ -16,7 +17,7 @@ Key = tuple[str, str, str]
 
 
 class Row(BaseModel, frozen=True):
-    """The fields of `claims.json`, and after `lead`, what the report needs beside them."""
+    """The fields of `claims.json`, and after `models`, what the report needs beside them."""
 
     claim: str
     subject: str
@@ -38,18 +39,35 @@ class Row(BaseModel, frozen=True):
     """Precision and a digest of the tasks, by which the baseline tells like from unlike."""
     statement: str
     lead: bool
-    caveat: bool
+    models: tuple[str, ...]
+    """The keys of the models or corpora whose runs it rests on."""
     quantity: str
+    series: str
+    null: float
+    source: str
     position: int
-    """Of the claim in its file."""
+    """The claim's file, and its line there."""
     finding: Finding
-    counts_as: str
-    """Of a claim's rows that agree in this, a headline counts one. Empty if it is never counted."""
+    shipped: bool
+    """Whether all its subjects are shipped ones. Only such rows enter the general answers."""
 
     @property
     def members(self) -> tuple[Identity, ...]:
         """The subject, or those of a group."""
         return members_of(self.subject)
+
+    @property
+    def printed_value(self) -> float | None:
+        """The paper's value for this row, if that is one number."""
+        try:
+            return float(self.printed)
+        except ValueError:
+            return None
+
+    @property
+    def is_pool(self) -> bool:
+        """Whether it pools the shipped subjects."""
+        return self.subject.startswith(POOL)
 
     @property
     def key(self) -> Key:
@@ -78,26 +96,9 @@ def in_order(rows: Iterable[Row]) -> list[Row]:
 
     def place(row: Row) -> tuple[object, ...]:
         subject = models.get(row.members[0].name, len(models)) if len(row.members) == 1 else len(models)
-        return row.finding.order, row.finding.id, row.position, subject, row.subject
+        return row.finding.order, row.finding.id, row.position, row.is_pool, subject, row.subject
 
     return sorted(rows, key=place)
-
-
-def counted(rows: Iterable[Row]) -> list[Row]:
-    """The rows that a headline counts: each model once for each claim and set of tasks.
-
-    A row with evidence comes before one without, and the default protocol before any other.
-    """
-
-    def merit(row: Row) -> tuple[bool, bool, int]:
-        default = all(member == member.counts_as for member in row.members)
-        return row.verdict != Verdict.UNMEASURED, default, len(row.members)
-
-    alike: dict[Key, list[Row]] = {}
-    for row in rows:
-        if row.counts_as:
-            alike.setdefault((row.claim, row.counts_as, row.basis), []).append(row)
-    return [max(rivals, key=merit) for rivals in alike.values()]
 
 
 def rounded(value: float) -> str:
@@ -111,20 +112,25 @@ def _stored(value: float | None) -> float | None:
 
 
 def make_row(
-    claim: Claim, subject: str, judgement: Judgement, counts_as: str, evidence: str = "", protocol: str = ""
+    claim: Claim,
+    subject: Subject | Group,
+    judgement: Judgement,
+    *,
+    models: tuple[str, ...] = (),
+    evidence: str = "",
+    protocol: str = "",
 ) -> Row:
     """The row of a claim that has been judged on a subject."""
     estimate = judgement.estimate
     low, high = _stored(estimate.low), _stored(estimate.high)
+    kind: Literal["replication", "extension"] = (
+        "replication" if subject.key in claim.replicates else "extension"
+    )
     return Row(
         claim=claim.id,
-        subject=subject,
+        subject=subject.key,
         basis=claim.basis,
-        kind="audit"
-        if claim.basis == "paper"
-        else "replication"
-        if subject in claim.replicates
-        else "extension",
+        kind="audit" if claim.basis == "paper" else kind,
         verdict=judgement.verdict,
         estimate=_stored(estimate.value),
         interval=None if low is None or high is None else (low, high),
@@ -142,9 +148,12 @@ def make_row(
         protocol=protocol,
         statement=claim.statement,
         lead=claim.lead,
-        caveat=claim.caveat,
+        models=models,
         quantity=claim.quantity,
+        series=claim.series,
+        null=judgement.null,
+        source=claim.judge.__code__.co_filename,
         position=claim.judge.__code__.co_firstlineno,
         finding=claim.finding,
-        counts_as=counts_as,
+        shipped=all(member.shipped for member in subject.members),
     )

@@ -17,6 +17,8 @@ SIZE_MARGIN = 0.15
 
 
 class Verdict(StrEnum):
+    """Of one claim on one subject."""
+
     SUPPORTED = "supported"
     REFUTED = "refuted"
     INCONCLUSIVE = "inconclusive"
@@ -28,6 +30,8 @@ WORST_FIRST = (Verdict.REFUTED, Verdict.INCONCLUSIVE, Verdict.SUPPORTED)
 
 @dataclass(frozen=True)
 class Judgement:
+    """What a claim's function returns: a verdict, the estimate behind it, and why."""
+
     verdict: Verdict
     estimate: Estimate
     reason: str
@@ -38,15 +42,19 @@ class Judgement:
     part: str = ""
     """For a claim of several parts, the one that `estimate` belongs to."""
     p: float | None = None
-    """The one-sided p-value behind a supported or refuted verdict, for corrections across rows."""
+    """The one-sided p-value behind a supported or refuted verdict."""
+    null: float = 0.0
+    """The value that would be no effect."""
 
     def beside(self, printed: object = "", details: Mapping[str, float | str] | None = None) -> "Judgement":
+        """The same, with the paper's value or with side figures."""
         return replace(
             self, printed=str(printed) or self.printed, details={**self.details, **(details or {})}
         )
 
 
 def inconclusive(estimate: Estimate, reason: str = "") -> Judgement:
+    """For a row that cannot be decided, whatever its estimate."""
     return Judgement(Verdict.INCONCLUSIVE, estimate, reason or estimate.reason or "there is no interval")
 
 
@@ -68,6 +76,10 @@ def direction(
     estimate: Estimate, sign: float, smallest: float = SMALLEST_EFFECT, null: float = 0.0
 ) -> Judgement:
     """The claim that the quantity lies above (`sign` > 0) or below `null`, by at least `smallest`."""
+    return replace(_direction(estimate, sign, smallest, null), null=null)
+
+
+def _direction(estimate: Estimate, sign: float, smallest: float, null: float) -> Judgement:
     if not estimate.has_interval:
         return inconclusive(estimate)
     sign, side = (1, "above") if sign > 0 else (-1, "below")

@@ -9,6 +9,8 @@ from spectral.evidence.format import Run
 from spectral.evidence.identity import Identity, group_key
 from spectral.models.registry import MODELS, ModelSpec
 
+POOL = "all-"
+"""How the key of a row starts that pools the shipped subjects."""
 _FEWEST_SIZES = 3
 """Models that a slope needs in order to have an interval."""
 
@@ -40,6 +42,8 @@ class Subject:
     """Whether the package holds evidence on it."""
     expected: bool = True
     """Whether it has any evidence, or is about to be measured."""
+    twin: Callable[[str], Run] = _no_evidence
+    """The run of its untrained twin on its own transcripts of a suite, likewise."""
 
     @property
     def identity(self) -> Identity:
@@ -47,24 +51,19 @@ class Subject:
         return Identity.parse(self.key)
 
     @property
-    def stem(self) -> str:
+    def name(self) -> str:
         """The model or corpus, however it was measured: `smolit135m` for `smolit135m@quick`."""
         return self.identity.name
 
     @property
     def spec(self) -> ModelSpec | None:
         """Its row of the registry, if it has one."""
-        return MODELS.get(self.stem)
+        return MODELS.get(self.name)
 
     @property
     def members(self) -> tuple["Subject", ...]:
         """Itself, so that a subject and a group can be treated alike."""
         return (self,)
-
-    @property
-    def counts_as(self) -> str:
-        """Of the rows of a claim that agree in this, a headline counts one."""
-        return str(self.identity.counts_as)
 
     def offers(self, suite: str) -> bool:
         """Whether it can have this suite. A task file is measured as the problems alone."""
@@ -73,20 +72,15 @@ class Subject:
 
 @dataclass(frozen=True)
 class Group:
-    """Subjects that one row compares."""
+    """Subjects that one row compares or pools."""
 
     key: str
     members: tuple[Subject, ...]
-    family: str = ""
-    """For a ladder of sizes, which counts once however many models it has."""
-
-    @property
-    def counts_as(self) -> str:
-        """Of the rows of a claim that agree in this, a headline counts one."""
-        return self.family or group_key(member.counts_as for member in self.members)
 
     def runs(self, suite: str, least: int | None = None) -> dict[Subject, Run]:
         """The members' runs, in order and in one precision: all of them, or at `least` so many."""
+        if len(self.members) == 1:
+            return {self.members[0]: self.members[0].run(suite)}
         found, missing, stale = {}, [], None
         for member in self.members:
             try:
@@ -110,10 +104,10 @@ class Group:
         raise Unmeasured(f"it needs {needed} subjects with a {suite} run, and has {len(found)}{command}")
 
 
-def joined(members: Iterable[Subject], family: str = "") -> Group:
+def joined(members: Iterable[Subject]) -> Group:
     """A group named after its members, so that `-k` with any of their keys selects it."""
     members = tuple(members)
-    return Group(group_key(member.key for member in members), members, family)
+    return Group(group_key(member.key for member in members), members)
 
 
 class Catalog(Protocol):
@@ -121,7 +115,7 @@ class Catalog(Protocol):
 
     @property
     def models(self) -> Sequence[Subject]:
-        """The registry's, and any other that has evidence or was named."""
+        """The registry's, and any other that has evidence or is about to be measured."""
 
     @property
     def corpora(self) -> Sequence[Subject]:
@@ -136,7 +130,7 @@ Scope = Callable[[Catalog], Iterable[Subject | Group]]
 
 
 def _offering(subjects: Iterable[Subject], suite: str) -> list[Subject]:
-    return [subject for subject in subjects if subject.offers(suite)]
+    return [subject for subject in subjects if subject.expected and subject.offers(suite)]
 
 
 def with_evidence(subjects: Iterable[Subject], suite: str) -> dict[Subject, Run]:
@@ -156,7 +150,7 @@ def printed_for(*keys: str) -> Scope:
 
 
 def each_model(suite: str, where: Callable[[Subject], bool] = lambda model: True) -> Scope:
-    """A row for each model that can have this suite, and for which `where` holds."""
+    """A row for each model at hand that can have this suite, and for which `where` holds."""
     return lambda catalog: filter(where, _offering(catalog.models, suite))
 
 
@@ -166,29 +160,45 @@ def each_corpus(suite: str, where: Callable[[Subject], bool] = lambda corpus: Tr
 
 
 def each_pair(catalog: Catalog) -> Sequence[Group]:
-    """A row for each base model with its fine-tune."""
-    return catalog.pairs
+    """A row for each base model with its fine-tune, if either is at hand."""
+    return [pair for pair in catalog.pairs if any(model.expected for model in pair.members)]
 
 
 def each_ladder(catalog: Catalog) -> list[Group]:
-    """Each family's base models, smallest first: the shipped ones, and all that have evidence.
+    """Each family's base models, smallest first: the shipped ones, and all that are at hand.
 
-    A family with too few of either is one ladder of all its sizes, which is unmeasured.
+    A family with too few at hand, and one of them the user's, is one ladder of all its sizes.
     """
     families: dict[str, dict[float, Subject]] = {}
     for model in catalog.models:
         if (spec := MODELS.get(model.key)) and spec.format == "plain":
             families.setdefault(spec.family, {})[spec.billions] = model
     ladders = []
-    for family, sizes in families.items():
+    for sizes in families.values():
         every = tuple(sizes[size] for size in sorted(sizes))
         shipped = tuple(model for model in every if model.shipped)
-        measured = tuple(model for model in every if model.expected)
-        enough = [some for some in dict.fromkeys([shipped, measured]) if len(some) >= _FEWEST_SIZES]
-        ladders += [joined(some, family) for some in enough or [every] if len(some) >= _FEWEST_SIZES]
+        at_hand = tuple(model for model in every if model.expected)
+        wanted = every if len(shipped) < len(at_hand) < _FEWEST_SIZES else at_hand
+        ladders += [joined(some) for some in dict.fromkeys([shipped, wanted]) if len(some) >= _FEWEST_SIZES]
     return ladders
 
 
+def pool(name: str, subjects: Iterable[Subject]) -> Group:
+    """The shipped ones of these subjects, as the row `all-<name>`. No other joins, so it means one thing."""
+    return Group(f"{POOL}{name}", tuple(subject for subject in subjects if subject.shipped))
+
+
 def all_models(catalog: Catalog) -> list[Group]:
-    """One row across the shipped models, each once. No other model joins it, so it means one thing."""
-    return [Group("all-models", tuple(model for model in catalog.models if model.shipped))]
+    """One row across the shipped models on the built-in suites, each once."""
+    return [pool("models", (model for model in catalog.models if model.identity.is_default))]
+
+
+def each_model_and_all(suite: str, where: Callable[[Subject], bool] = lambda model: True) -> Scope:
+    """Each model as a group of one, and then the pool of the shipped ones, so that one rule judges both."""
+
+    def scope(catalog: Catalog) -> list[Group]:
+        models = list(filter(where, _offering(catalog.models, suite)))
+        together = pool("models", (model for model in models if model.identity.is_default))
+        return [joined([model]) for model in models] + ([together] if len(together.members) > 1 else [])
+
+    return scope

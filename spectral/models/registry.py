@@ -23,7 +23,8 @@ class ModelSpec:
     @property
     def name(self) -> str:
         """The hub id without its owner."""
-        return self.repo.rpartition("/")[2]
+        name = self.repo.rpartition("/")[2]
+        return name.title() if name.islower() else name
 
     @property
     def in_float16(self) -> bool:
@@ -54,6 +55,8 @@ _ROWS = (
     ModelSpec("smolit135m", "HuggingFaceTB/SmolLM2-135M-Instruct", "SmolLM2", 0.135, "chat", base="smol135m"),
     ModelSpec("smol360m", "HuggingFaceTB/SmolLM2-360M", "SmolLM2", 0.36, "plain"),
     ModelSpec("smolit360m", "HuggingFaceTB/SmolLM2-360M-Instruct", "SmolLM2", 0.36, "chat", base="smol360m"),
+    ModelSpec("smol1p7b", "HuggingFaceTB/SmolLM2-1.7B", "SmolLM2", 1.7, "plain"),
+    ModelSpec("smolit1p7b", "HuggingFaceTB/SmolLM2-1.7B-Instruct", "SmolLM2", 1.7, "chat", base="smol1p7b"),
 )
 MODELS = {row.key: row for row in _ROWS}
 PAPER_MODELS = tuple(row.key for row in _ROWS if row.in_paper)

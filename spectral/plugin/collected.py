@@ -7,7 +7,7 @@ from spectral.harness.baseline import Baseline
 from spectral.harness.catalog import EvidenceCatalog
 from spectral.harness.claim import Claim, Finding, finding_of
 from spectral.harness.row import Key
-from spectral.harness.subjects import Group, Subject
+from spectral.harness.subjects import POOL, Group, Subject
 from spectral.models.registry import MODELS, PAPER_MODELS
 
 
@@ -29,7 +29,7 @@ class Collected:
         in_scope = {subject.key for subject in subjects}
         for (its_claim, key, basis), entry in self._accepted.items():
             left_out = (its_claim, basis) == (claim.id, claim.basis) and key not in in_scope
-            if left_out and entry.protocol and not self._has_evidence(key):
+            if left_out and entry.protocol and not key.startswith(POOL) and not self._has_evidence(key):
                 subjects.append(Vanished(key))
         self._findings[claim.finding.id] = claim.finding
         self._rows.update((claim.id, subject.key, claim.basis) for subject in subjects)

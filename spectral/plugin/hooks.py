@@ -1,5 +1,6 @@
 """The pytest plugin. It loads into every pytest run, so until a claim is collected it imports little."""
 
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -126,7 +127,9 @@ class _Closing:
             from spectral.plugin.closing import close
 
             crashed = self._crashed or exitstatus not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
-            self._lines, status = close(_judging(self._config), self._sent, crashed=crashed)
+            self._lines, status = close(
+                _judging(self._config), self._sent, shutil.get_terminal_size().columns, crashed=crashed
+            )
             session.exitstatus = status or session.exitstatus
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:

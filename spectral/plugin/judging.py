@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
+from typing import cast
 
 import pytest
 from pydantic import BaseModel
@@ -74,16 +75,16 @@ class Judging:
 
     def select(self, items: list[pytest.Item]) -> None:
         """After `-k`: decides what may be measured, and orders the rows so that each model loads once."""
-        places: dict[pytest.Item, tuple[int, str]] = {}
-        for item in items:
-            if isinstance(item, pytest.Function) and (claim := declared(item.function)):
-                subject = item.callspec.params["claim_subject"]
-                if isinstance(subject, Subject | Group):
-                    alone = isinstance(subject, Subject)
-                    places[item] = (0 if claim.basis == "paper" else 1 if alone else 2, subject.key)
-        self.catalog.keep_mentioned({str(member) for _, key in places.values() for member in members_of(key)})
+        rows = {
+            item: (claim, cast(Subject | Group, item.callspec.params["claim_subject"]))
+            for item in items
+            if isinstance(item, pytest.Function) and (claim := declared(item.function))
+        }
+        self.catalog.keep_mentioned(
+            {str(member) for _, subject in rows.values() for member in members_of(subject.key)}
+        )
         if self.catalog.asked or self.request.replay:
-            items.sort(key=lambda item: places.get(item, (0, "")))
+            items.sort(key=lambda item: _turn(*rows[item]) if item in rows else (0, "", False))
         self._of_the_run = {
             "asked": self.catalog.asked,
             "hints": self._collected.replications_elsewhere(),
@@ -114,7 +115,6 @@ class Judging:
 
     def _outcome(self, claim: Claim, subject: Subject | Group, send: Callable[[str], None]) -> Outcome:
         self.catalog.used.clear()
-        counts_as = subject.counts_as if all(map(self.catalog.counts, subject.members)) else ""
         try:
             if isinstance(subject, Vanished):
                 raise Unmeasured("the baseline has this row, but no run of its subject is at hand")
@@ -123,10 +123,7 @@ class Judging:
             judgement = Judgement(Verdict.UNMEASURED, Estimate(math.nan), str(lack))
             protocol = _UNCOMPARED if isinstance(lack, Incomparable) else ""
             advice = str(lack) if isinstance(lack, Stale | MissingArray) else ""
-            counts_as = "" if isinstance(subject, Vanished) else counts_as
-            return Outcome(
-                row=make_row(claim, subject.key, judgement, counts_as, "", protocol), advice=advice
-            )
+            return Outcome(row=make_row(claim, subject, judgement, protocol=protocol), advice=advice)
         except SpectralError as error:
             send(Outcome().model_dump_json())
             if (message := printable(str(error))) in self._told:
@@ -135,8 +132,17 @@ class Judging:
             raise pytest.fail.Exception(message, pytrace=False) from None
         origins = {run.path: self.catalog.origins[run] for run in self.catalog.used if run.path}
         evidence = ", ".join(sorted(set(origins.values())))
-        row = make_row(claim, subject.key, judgement, counts_as, evidence, _protocol(self.catalog.used))
+        models = tuple(dict.fromkeys(run.manifest.subject for run in self.catalog.used))
+        row = make_row(
+            claim, subject, judgement, models=models, evidence=evidence, protocol=_protocol(self.catalog.used)
+        )
         return Outcome(row=row, origins=origins)
+
+
+def _turn(claim: Claim, subject: Subject | Group) -> tuple[int, str, bool]:
+    """Printed numbers, then each model by itself, then groups. A model's twin is needed only by its controls."""
+    stage = 0 if claim.basis == "paper" else 1 if len(subject.members) == 1 else 2
+    return stage, subject.key, claim.basis == "controlled"
 
 
 def _conclude(row: Row, change: str, *, known: bool) -> None:

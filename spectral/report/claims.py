@@ -1,4 +1,4 @@
-"""The report: `claims.md`, `claims.json` and their figures."""
+"""The report: the answers in `claims.md`, a page for each finding's rows, the errata, and all in `claims.json`."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,125 +6,149 @@ from importlib import import_module
 from itertools import groupby
 from pathlib import Path
 
+from spectral.evidence.identity import members_of
 from spectral.files import write_text
+from spectral.harness.answers import Answered
 from spectral.harness.catalog import EvidenceCatalog
 from spectral.harness.claim import Finding
-from spectral.harness.row import Row, rounded
-from spectral.harness.rules import Verdict
-from spectral.report.figures.style import save
-from spectral.report.headline import by_finding, counts, sentence, verdict_table
+from spectral.harness.row import Row
+from spectral.harness.summary import Summary
+from spectral.harness.wording import listed, name_of
+from spectral.models.registry import MODELS
+from spectral.report.figures.rows import draw_rows
+from spectral.report.figures.style import Drawn, save
+from spectral.report.pages import errata_page, evidence_table, finding_page
+from spectral.report.replication import printed_beside_ours
 from spectral.report.tables import table
-from spectral.text import markdown, printable
+from spectral.text import markdown
 
-_READING = """\
-A **replication** is on a subject that the paper reports the finding on; an **extension** is on any other.
-Extensions test a finding's direction, and can neither confirm nor refute a number printed for another model.
-Brackets after one estimate are its 95% interval; after several subjects, the range of their estimates.
-The table and the lines count each finding's central claim, after Holm's correction across its subjects; the
-rows further down are uncorrected. A † marks a verdict that another reading, named in its line, does not
-bear out. G is *The Spectral Geometry of Thought* (arXiv 2604.15350), and D is *Spectral Depth Theory*
-(Mobley, 2026)."""
-_BASES = {
-    "paper": "Do the paper's own numbers say so?",
-    "measured": "Under the paper's protocol",
-    "controlled": "With the confounds removed",
-}
+_INTRODUCTION = """\
+A model's hidden states over a text form a matrix, and **α** is how steeply its singular values fall: a high α means
+that a few directions hold most of the variation. *The Spectral Geometry of Thought* (arXiv 2604.15350) says that α shows
+reasoning and predicts right answers. *Spectral Depth Theory* (Mobley, 2026) says that a corpus fixes a model's best depth.
+
+Each finding is run as its paper describes, and then under controls. It is **supported** if it survives them,
+**explained** if it appears but something else reproduces it, and **refuted** if it is absent at a size that we could have
+found. Brackets hold 95% intervals. A verdict speaks only for the models that it was measured on."""
+_ONLY_FOR_THE_REPORT = {"finding", "source", "position", "quantity", "series", "null", "shipped"}
 
 
-def write_report(rows: Sequence[Row], catalog: EvidenceCatalog, folder: Path, options: str) -> Path:
+def write_report(summary: Summary, catalog: EvidenceCatalog, folder: Path, options: str) -> Path:
     """`options` are those that were given to pytest, for the commands that reproduce each finding."""
-    findings = by_finding(rows)
-    subjects = dict.fromkeys(run.manifest.subject for run in catalog.everything())
-    blocks = [
-        "# Which findings hold, and on what",
-        verdict_table(rows, "github", headlines_only=True),
-        f"Measured on: {markdown(', '.join(subjects)) or 'nothing'} ([evidence](#evidence)).",
-        _READING,
-    ]
-    blocks.append(
-        "\n".join(
-            f"- [**{f.id}**](#{f.id}). {markdown(sentence(f, own))}" for f, own in findings if f.headline
-        )
-    )
-    blocks.append(f"In all there are {len(rows)} rows: {counts(row.verdict for row in rows)}.")
-    for finding, own in findings:
-        blocks += _section(finding, own, _figures(finding, catalog, folder), options)
-    blocks += ["## Evidence", _evidence(catalog)]
-    stored = (
-        json.dumps(
-            row.model_dump(mode="json", exclude={"finding", "position", "quantity", "caveat", "counts_as"}),
-            ensure_ascii=False,
-        )
-        for row in rows
-    )
-    write_text(folder / "claims.json", '{"rows": [\n' + ",\n".join(stored) + "\n]}\n")
-    write_text(folder / "claims.md", "\n\n".join(filter(None, blocks)) + "\n")
+    by_finding = {finding: list(rows) for finding, rows in groupby(summary.rows, lambda row: row.finding)}
+    answered = {one.finding: one for one in summary.main}
+    blocks = ["# What holds, and on what", _INTRODUCTION]
+    for finding, rows in by_finding.items():
+        write_text(folder / "findings" / f"{finding.id}.md", _joined(finding_page(finding, rows, options)))
+        if finding in answered:
+            figures = [_saved(drawn, folder) for drawn in _figures(finding, rows, catalog)]
+            blocks += _section(answered[finding], figures, beside=_named_answers(summary, answered[finding]))
+    others = [f"[{markdown(one.id)}](findings/{one.id}.md)" for one in by_finding if one not in answered]
+    blocks += [f"Rows with no answer above: {listed(others)}."] if others else []
+    blocks += _replications(summary)
+    if errata := list(errata_page(summary.rows)):
+        write_text(folder / "errata.md", _joined(errata))
+        blocks += [
+            "## Errata",
+            "[One page](errata.md) lists where the papers' own numbers do not agree with their text.",
+        ]
+    blocks += [*_unmeasured(by_finding), "## Evidence", evidence_table(catalog)]
+    write_text(folder / "claims.json", _as_json(summary))
+    write_text(folder / "claims.md", _joined(blocks))
     return folder / "claims.md"
 
 
-def _figures(finding: Finding, catalog: EvidenceCatalog, folder: Path) -> Iterator[str]:
-    for drawn in import_module(finding.figures).draw(catalog) if finding.figures else ():
-        save(drawn.figure, folder / "figures" / f"{drawn.name}.png")
-        yield f"![{drawn.name}](figures/{drawn.name}.png)\n\n*{markdown(drawn.caption)}*"
+def _joined(blocks: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _section(finding: Finding, rows: list[Row], figures: Iterable[str], options: str) -> Iterator[str]:
-    yield f"## {finding.id}"
-    yield f"**{markdown(finding.title)}.** {markdown(sentence(finding, rows))}"
-    yield "To reproduce it:\n\n    " + " ".join(printable(f"pytest claims -k {finding.id} {options}").split())
+def _figures(finding: Finding, rows: Sequence[Row], catalog: EvidenceCatalog) -> Iterable[Drawn]:
+    return import_module(finding.figures).draw(catalog) if finding.figures else draw_rows(finding, rows)
+
+
+def _saved(drawn: Drawn, folder: Path) -> str:
+    save(drawn.figure, folder / "figures" / f"{drawn.name}.png")
+    return f"![{drawn.name}](figures/{drawn.name}.png)\n\n*{markdown(drawn.caption)}*"
+
+
+def _named_answers(summary: Summary, main: Answered) -> list[str]:
+    return [
+        f"On {markdown(name_of(key))}: **{one.answer.verdict}.** {markdown(one.answer.text)}"
+        for key, answered in summary.named.items()
+        for one in answered
+        if one.finding == main.finding and one is not main
+    ]
+
+
+def _section(answered: Answered, figures: Sequence[str], beside: Sequence[str]) -> Iterator[str]:
+    finding, answer = answered.finding, answered.answer
+    yield f"## {markdown(finding.id)}: {markdown(finding.title)}"
+    yield f"**{answer.verdict.capitalize()}.** {markdown(answer.text)}"
+    scope = f" Measured on {answered.scope}." if answered.scope else ""
+    yield (
+        markdown(f"Printed ({finding.section}): {finding.printed}.{scope}")
+        + f" [The rows](findings/{finding.id}.md)."
+    )
+    yield from beside
     yield from figures
-    for basis, question in _BASES.items():
-        own = [row for row in rows if row.basis == basis]
-        if own:
-            yield f"### {question}"
-        for claim, alike in groupby(own, lambda row: row.claim):
-            yield from _claim(claim, list(alike))
 
 
-def _claim(claim: str, rows: list[Row]) -> Iterator[str]:
-    yield f"`{claim}`: {markdown(rows[0].statement)}"
-    judged = sorted(
-        (row for row in rows if row.verdict != Verdict.UNMEASURED), key=lambda row: row.kind == "extension"
-    )
-    audit = rows[0].basis == "paper"
-    yield table(
-        {
-            "Subject": row.subject,
-            "Kind": "" if audit else row.kind,
-            "Verdict": row.verdict,
-            "Recomputed" if audit else "Measured (95% interval)": row.shown,
-            "Printed": row.printed,
-            "n": f"{row.n} {row.unit}" if row.n and not audit else "",
-            "Why": row.reason,
-        }
-        for row in judged
-    )
-    if detailed := [row for row in judged if row.details]:
-        cells = (
-            {"Subject": row.subject} | {k: _detail(v) for k, v in row.details.items()} for row in detailed
-        )
-        yield f"<details><summary>Side figures</summary>\n\n{table(cells)}\n\n</details>"
-    if missing := [row.subject for row in rows if row.verdict == Verdict.UNMEASURED]:
-        yield f"Unmeasured: {markdown(', '.join(missing))}."
+def _replications(summary: Summary) -> Iterator[str]:
+    for key in dict.fromkeys(row.subject for row in summary.rows if row.subject in MODELS):
+        if lines := printed_beside_ours(summary.beside_printed(key)):
+            yield f"## The paper's numbers for {markdown(name_of(key))}, beside ours"
+            yield (
+                "These use the paper's arithmetic, with states centred in float16. The paper says only that it ran in "
+                "float16: we chose this reading after seeing that it fits Pythia-1B's numbers. The prompts are ours."
+            )
+            yield table(lines)
 
 
-def _detail(value: float | str | None) -> str:
-    return value if isinstance(value, str) else "" if value is None else rounded(value)
-
-
-def _evidence(catalog: EvidenceCatalog) -> str:
-    lines: dict[str, dict[str, str]] = {}
-    for run in catalog.everything():
-        manifest = run.manifest
-        line = lines.setdefault(manifest.subject, {"Subject": manifest.subject, "Suites": ""})
-        line["Suites"] = ", ".join(filter(None, [line["Suites"], manifest.suite]))
-        line["Evidence"] = catalog.origins[run]
-        if manifest.kind == "model" and ("Format" not in line or manifest.suite != "texts"):
-            protocol = run.protocol
-            line |= {
-                "Model": protocol.model,
-                "Revision": protocol.weights[:8],
-                "Format": protocol.format,
+def _unmeasured(by_finding: dict[Finding, list[Row]]) -> Iterator[str]:
+    """The subjects that a finding was printed for, and on which it has no evidence here."""
+    lacking: dict[str, list[str]] = {}
+    for finding, rows in by_finding.items():
+        measured = {key for row in rows for key in row.models}
+        keys = dict.fromkeys(member.name for key in finding.replicates for member in members_of(key))
+        for key in keys if finding.headline else ():
+            if key in MODELS and key not in measured:
+                lacking.setdefault(key, []).append(finding.id)
+    if lacking:
+        yield "## What is unmeasured"
+        yield "The paper reports on these models too. Small models cannot confirm or refute a number printed for them."
+        yield table(
+            {
+                "Model": name_of(key),
+                "Findings": ", ".join(lacking[key]),
+                "To measure it": f"pytest claims -k {key}",
             }
-            line |= {"Precision": protocol.precision, "Device": manifest.details["device"]}
-    return table(lines.values())
+            for key in MODELS
+            if key in lacking
+        )
+
+
+def _as_json(summary: Summary) -> str:
+    """With a line for each finding and each row."""
+
+    def lines(values: Iterable[object]) -> str:
+        return "[\n" + ",\n".join(json.dumps(value, ensure_ascii=False) for value in values) + "\n]"
+
+    def stored(one: Answered) -> dict[str, str]:
+        finding, answer = one.finding, one.answer
+        return {
+            "id": finding.id,
+            "verdict": answer.verdict,
+            "answer": answer.text,
+            "title": finding.title,
+            "scope": one.scope,
+        }
+
+    parts = {
+        "findings": lines(stored(one) for one in summary.main if one.finding.headline),
+        "other_findings": lines(stored(one) for one in summary.main if not one.finding.headline),
+        "findings_by_subject": lines(
+            {"subject": key} | stored(one) for key, some in summary.named.items() for one in some
+        ),
+        "rows": lines(row.model_dump(mode="json", exclude=_ONLY_FOR_THE_REPORT) for row in summary.rows),
+    }
+    return "{" + ",\n".join(f'"{name}": {text}' for name, text in parts.items()) + "}\n"

@@ -27,5 +27,4 @@ def test_the_keys_that_users_have_stored_keep_their_meaning():
     key = "smolit135m@SVAMP-1a2b3c@quick@limit20@tokens8@bfloat16@plain"
     identity = Identity("smolit135m", "", "SVAMP-1a2b3c", True, 20, 8, "bfloat16", "plain")
     assert Identity.parse(key) == identity and str(identity) == key
-    assert str(identity.counts_as) == "smolit135m@SVAMP-1a2b3c"
     assert str(Identity("pythia160m", revision="step1000")) == "pythia160m@step1000"

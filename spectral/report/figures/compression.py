@@ -34,7 +34,7 @@ def _across_models(runs: Mapping[Subject, Run]) -> Drawn:
             "measured": {model.key: delta(run, span) for model, run in runs.items()},
             "controlled": {model.key: matched_delta(run, span) for model, run in runs.items()},
         }
-        forest(panel, series, {model.key: table[model.stem][column] for model in runs if model.stem in table})
+        forest(panel, series, {model.key: table[model.name][column] for model in runs if model.name in table})
         panel.set(title=title, xlabel="Δα, reasoning less factual")
     panels[1].tick_params(labelleft=False)
     legend_above(figure, panels)

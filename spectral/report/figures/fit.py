@@ -15,7 +15,7 @@ def draw(catalog: Catalog) -> Iterator[Drawn]:
         return
     table, floor = paper("geometry")["table6"], paper("geometry")["fit"]["least_mean_r2"]
     figure, (panel,) = tall_canvas(len(runs))
-    printed = {model.key: table[model.stem]["mean"] for model in runs if model.stem in table}
+    printed = {model.key: table[model.name]["mean"] for model in runs if model.name in table}
     forest(panel, {"measured": {model.key: quality(run) for model, run in runs.items()}}, printed, floor)
     panel.set_xlabel("mean R² of ln σₖ on ln k")
     legend_above(figure, [panel])

@@ -24,16 +24,27 @@ def with_errors(estimates: Sequence[Estimate]) -> tuple[np.ndarray, np.ndarray]:
 
 def forest(
     panel: Axes,
+    labels: Sequence[str],
     series: Mapping[str, Mapping[str, Estimate]],
     printed: Mapping[str, float],
     null: float = 0.0,
 ) -> None:
-    """The first series gives the labels; the others, and the paper's `printed` values, may lack some."""
-    labels = list(next(iter(series.values())))
-    for at, (name, estimates) in enumerate(series.items()):
-        values, errors = with_errors(list(estimates.values()))
-        heights = [labels.index(label) + 0.26 * (at - (len(series) - 1) / 2) for label in estimates]
-        panel.errorbar(values, heights, xerr=errors, fmt="os^"[at], ms=4.5, color=COLOURS[at], label=name)
+    """A line for each label. Any series, and the paper's `printed` values, may lack some."""
+    shown = [name for name, estimates in series.items() if estimates]
+    for at, name in enumerate(series):
+        if name in shown:
+            values, errors = with_errors(list(series[name].values()))
+            offset = 0.24 * (shown.index(name) - (len(shown) - 1) / 2)
+            heights = [labels.index(label) + offset for label in series[name]]
+            panel.errorbar(
+                values,
+                heights,
+                xerr=errors,
+                fmt="os^v"[at % 4],
+                ms=4.5,
+                color=COLOURS[at % len(COLOURS)],
+                label=name,
+            )
     if printed:
         heights = [labels.index(label) for label in printed]
         panel.plot(list(printed.values()), heights, "D", ms=6, mfc="none", color=PRINTED, label="printed")

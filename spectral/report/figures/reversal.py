@@ -41,8 +41,8 @@ def _across_pairs(generated: Pairs, read: Pairs) -> Drawn:
         for estimates, each in zip(series.values(), found, strict=False):
             estimates |= {base: each.base, tuned: each.tuned}
         for label, model in zip((base, tuned), pair.members, strict=True):
-            if model.stem in table:
-                printed[label] = table[model.stem]["delta"]
+            if model.name in table:
+                printed[label] = table[model.name]["delta"]
     figure, panels = tall_canvas(3 * len(generated))
     forest(panels[0], {name: estimates for name, estimates in series.items() if estimates}, printed)
     panels[0].set_xlabel("Δα, reasoning less factual")

@@ -18,7 +18,7 @@ def draw(catalog: Catalog) -> Iterator[Drawn]:
     families = []
     for family in each_ladder(catalog):
         with suppress(Unmeasured):
-            families.append({model.stem: run for model, run in family.runs("phase").items()})
+            families.append({model.name: run for model, run in family.runs("phase").items()})
     if not families:
         return
     stated = paper("geometry")["scaling"]

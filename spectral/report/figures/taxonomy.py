@@ -21,7 +21,7 @@ def draw(catalog: Catalog) -> Iterator[Drawn]:
     }
     figure, (panel,) = tall_canvas(len(runs))
     forest(
-        panel, series, {labels[model]: table[model.stem]["shift"] for model in runs if model.stem in table}
+        panel, series, {labels[model]: table[model.name]["shift"] for model in runs if model.name in table}
     )
     panel.axvspan(-threshold, threshold, color="#f0f0f0", zorder=0)
     panel.set_xlabel("← expansion      response α less prompt α      compression →")

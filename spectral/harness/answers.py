@@ -1,0 +1,138 @@
+"""From a finding's rows to its one verdict and its answer in plain words.
+
+A file of claims may define `answer(rows: Rows) -> Answer`. It sees the rows of the shipped evidence, or those of
+one subject that the user named, and so has to stay true whatever they hold.
+"""
+
+import runpy
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cache
+from itertools import groupby
+
+from spectral.harness.claim import Basis, Finding
+from spectral.harness.row import Row
+from spectral.harness.rules import WORST_FIRST, Verdict
+from spectral.harness.wording import listed, scope_of
+
+MOST_WORDS = 60
+
+
+class Standing(StrEnum):
+    """A finding's verdict. A row has the same ones, but for `explained`."""
+
+    SUPPORTED = "supported"
+    """It appears, and survives the controls and the null model."""
+    EXPLAINED = "explained"
+    """It appears, and something named reproduces it."""
+    REFUTED = "refuted"
+    """It does not appear, at a size that the design could have found."""
+    INCONCLUSIVE = "inconclusive"
+    UNMEASURED = "unmeasured"
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A verdict, and at most `MOST_WORDS` that give the deciding number."""
+
+    verdict: Standing
+    text: str
+
+
+class Unanswered(Exception):
+    """The rows do not allow the finding's own answer. This holds the one that says why."""
+
+    def __init__(self, verdict: Standing, text: str) -> None:
+        super().__init__(text)
+        self.answer = Answer(verdict, text)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One finding's rows, each model once for each set of tasks. `part` is a claim's name within the finding."""
+
+    all: Sequence[Row]
+
+    def _of(self, part: str, basis: Basis) -> list[Row]:
+        return [row for row in self.all if (row.claim, row.basis) == (f"{row.finding.id}.{part}", basis)]
+
+    def each(self, part: str, basis: Basis) -> list[Row]:
+        """The claim's rows that have evidence, without any pool."""
+        return [row for row in self._of(part, basis) if row.verdict != Verdict.UNMEASURED and not row.is_pool]
+
+    def optional(self, part: str, basis: Basis) -> Row | None:
+        """The claim's row that rests on the most models, if any has an estimate: a pool, where there is one."""
+        judged = [row for row in self._of(part, basis) if row.estimate is not None]
+        return max(judged, key=lambda row: (row.is_pool, len(row.models)), default=None)
+
+    def deciding(self, part: str, basis: Basis) -> Row:
+        """The same, for a row that the answer needs. Without one that has an interval, the answer says why."""
+        row = self.optional(part, basis)
+        if row is not None and row.interval is not None:
+            return row
+        rows = [row] if row else self._of(part, basis)
+        if not rows:
+            raise Unanswered(
+                Standing.UNMEASURED, "The rows that decide it were not selected, or do not apply here."
+            )
+        worst = min(rows, key=lambda row: (row.verdict == Verdict.UNMEASURED, not row.is_pool))
+        if worst.verdict == Verdict.UNMEASURED:
+            raise Unanswered(Standing.UNMEASURED, f"There is no evidence yet: {worst.reason.rstrip('.')}.")
+        raise Unanswered(Standing.INCONCLUSIVE, f"This evidence cannot decide it: {worst.reason}.")
+
+
+def standing(appears: Verdict, survives: Verdict) -> Standing:
+    """From the row under the paper's protocol, and the row under the controls."""
+    if appears == Verdict.REFUTED:
+        return Standing.REFUTED
+    if survives == Verdict.REFUTED:
+        return Standing.EXPLAINED if appears == Verdict.SUPPORTED else Standing.REFUTED
+    return Standing.SUPPORTED if appears == survives == Verdict.SUPPORTED else Standing.INCONCLUSIVE
+
+
+@dataclass(frozen=True)
+class Answered:
+    """A finding with its answer, and the subjects that this holds for."""
+
+    finding: Finding
+    answer: Answer
+    scope: str
+
+
+def answers(rows: Iterable[Row]) -> list[Answered]:
+    """An answer for each finding among these rows, which are in order."""
+    found = []
+    for finding, grouped in groupby(rows, lambda row: row.finding):
+        own = list(grouped)
+        try:
+            answer = _answer_in(own[0].source)(Rows(own))
+        except Unanswered as lack:
+            answer = lack.answer
+        found.append(
+            Answered(finding, answer, scope_of(key for row in own if row.lead for key in row.models))
+        )
+    return found
+
+
+@cache
+def _answer_in(source: str) -> Callable[[Rows], Answer]:
+    # Under xdist the process that closes a run has collected nothing, so it reads the file itself.
+    return runpy.run_path(source).get("answer", _by_its_leads)
+
+
+def _by_its_leads(rows: Rows) -> Answer:
+    """For a finding with no answer of its own: the verdict that all its lead rows share, if they do."""
+    judged = [
+        row for row in rows.all if row.lead and row.basis != "paper" and row.verdict != Verdict.UNMEASURED
+    ]
+    if not judged:
+        return Answer(Standing.UNMEASURED, "There is no evidence yet.")
+    verdicts = [row.verdict for row in judged]
+    if len(judged) == 1:
+        return Answer(Standing(verdicts[0]), f"Its {judged[0].quantity} is {judged[0].shown or 'unknown'}.")
+    tally = listed(
+        [f"{verdicts.count(verdict)} {verdict}" for verdict in reversed(WORST_FIRST) if verdict in verdicts]
+    )
+    verdict = Standing(verdicts[0]) if len(set(verdicts)) == 1 else Standing.INCONCLUSIVE
+    return Answer(verdict, f"Its lead rows come out as {tally}.")

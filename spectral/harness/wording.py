@@ -1,0 +1,74 @@
+"""Phrases for answers, which are read by someone who has seen neither paper nor this project."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from spectral.evidence.identity import Identity, members_of
+from spectral.harness.row import Row
+from spectral.models.registry import MODELS
+
+CORPORA = {
+    "wikipedia": "English Wikipedia",
+    "warandpeace": "War and Peace",
+    "french": "French novels",
+    "stdlib": "Python's standard library",
+}
+"""The shipped ones."""
+
+
+def listed(words: Sequence[str]) -> str:
+    """`a, b and c`."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def name_of(key: str) -> str:
+    """A row's subject as a reader knows it: `SmolLM2-135M-Instruct (quick)` for `smolit135m@quick`."""
+    return " + ".join(map(_name, members_of(key)))
+
+
+def _name(identity: Identity) -> str:
+    spec = MODELS.get(identity.name)
+    name = spec.name if spec else CORPORA.get(identity.name, identity.name)
+    return f"{name} ({', '.join(identity.marks)})" if identity.marks else name
+
+
+def scope_of(keys: Iterable[str]) -> str:
+    """The subjects by name; or, for many of the registry's models, how many and how large."""
+    keys = list(dict.fromkeys(keys))
+    names = list(dict.fromkeys(Identity.parse(key).name for key in keys))
+    if len(names) <= 2 or not all(name in MODELS for name in names):
+        return listed([name_of(key) for key in keys])
+    specs = sorted((MODELS[name] for name in names), key=lambda spec: spec.billions)
+    families = listed(sorted({spec.family for spec in specs}))
+    return f"{len(specs)} {families} models of {_size(specs[0].billions)} to {_size(specs[-1].billions)} parameters"
+
+
+def _size(billions: float) -> str:
+    return f"{billions:g}B" if billions >= 1 else f"{1000 * billions:.0f}M"
+
+
+def number(value: float | None, places: int = 2, *, signed: bool = True) -> str:
+    """`+0.49` or `−0.10`."""
+    if value is None:
+        return "unknown"
+    rounded = round(value, places)
+    return f"{rounded or 0.0:{'+' if signed and rounded else ''}.{places}f}".replace("-", "−")
+
+
+def with_range(row: Row, places: int = 2, *, signed: bool = True) -> str:
+    """A row's estimate and its 95% interval: `+0.08 (+0.03 to +0.14)`."""
+    value, *ends = (number(x, places, signed=signed) for x in (row.estimate, *(row.interval or ())))
+    return f"{value} ({ends[0]} to {ends[1]})" if ends else value
+
+
+def units_needed(row: Row, smallest: float) -> int:
+    """How many of the row's units would narrow its interval to `smallest`, so that it has to decide."""
+    assert row.interval is not None
+    needed = max(row.n * ((row.interval[1] - row.interval[0]) / smallest) ** 2, row.n + 1)
+    step = 10 ** max(0, math.floor(math.log10(needed)) - 1)
+    return math.ceil(needed / step) * step
+
+
+def would_decide(row: Row, smallest: float) -> str:
+    """The sentence that an inconclusive answer ends with."""
+    return f"About {units_needed(row, smallest):,} {row.unit} would decide it; there are {row.n:,}."

@@ -1,0 +1,46 @@
+"""A finding's figure, straight from its rows: each subject's estimates, with their intervals."""
+
+from collections.abc import Iterator, Sequence
+
+from spectral.analysis.estimate import Estimate
+from spectral.harness.claim import Finding
+from spectral.harness.row import Row
+from spectral.harness.wording import name_of
+from spectral.report.figures.intervals import forest, legend_above, tall_canvas
+from spectral.report.figures.style import Drawn, literal
+
+
+def draw_rows(finding: Finding, rows: Sequence[Row]) -> Iterator[Drawn]:
+    """The rows that have a `series`, with a panel for each quantity; nothing if there are none."""
+    drawn = [row for row in rows if row.series and row.estimate is not None]
+    if not drawn:
+        return
+    quantities = list(dict.fromkeys(row.quantity for row in drawn))
+    series = list(dict.fromkeys(row.series for row in drawn))
+    subjects = {row.subject: _label(row) for row in sorted(drawn, key=lambda row: row.is_pool)}
+    figure, panels = tall_canvas(max(len(subjects), 2), len(quantities))
+    for panel, quantity in zip(panels, quantities, strict=True):
+        own = [row for row in drawn if row.quantity == quantity]
+        estimates = {
+            name: {subjects[row.subject]: _estimate(row) for row in own if row.series == name}
+            for name in series
+        }
+        printed = {
+            subjects[row.subject]: row.printed_value
+            for row in own
+            if row.kind == "replication" and row.printed_value is not None
+        }
+        forest(panel, list(subjects.values()), estimates, printed, own[0].null)
+        panel.set_xlabel(literal(quantity))
+        panel.tick_params(labelleft=panel is panels[0])
+    legend_above(figure, panels)
+    yield Drawn(finding.id, "Bars are 95% intervals, and the vertical line is no effect.", figure)
+
+
+def _label(row: Row) -> str:
+    return "pooled" if row.is_pool else name_of(row.subject)
+
+
+def _estimate(row: Row) -> Estimate:
+    assert row.estimate is not None
+    return Estimate(row.estimate, *(row.interval or (row.estimate, row.estimate)))

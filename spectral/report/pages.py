@@ -1,0 +1,111 @@
+"""The report's reference pages: each finding's rows, the papers' errata, and the evidence."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from spectral.harness.catalog import EvidenceCatalog
+from spectral.harness.claim import Finding
+from spectral.harness.row import Row, rounded
+from spectral.harness.rules import Verdict
+from spectral.harness.wording import listed, name_of
+from spectral.report.tables import table
+from spectral.text import markdown, printable
+
+_BASES = {
+    "measured": "Under the paper's protocol",
+    "controlled": "With the confounds removed",
+    "paper": "Do the paper's own numbers say so?",
+}
+_READING = (
+    "A **replication** is on a subject that the paper reports the finding on. An **extension** is on any other, and tests "
+    "the direction only. A subject that starts with `all-` pools the shipped ones. Rows are not corrected for their number."
+)
+
+
+def finding_page(finding: Finding, rows: Sequence[Row], options: str) -> Iterator[str]:
+    """All of a finding's rows. `options` are those that pytest was given."""
+    yield f"# {markdown(finding.title)}: the rows"
+    yield f"[The answer](../claims.md) rests on the claims marked as leads. {_READING}"
+    yield "To reproduce it:\n\n    " + " ".join(printable(f"pytest claims -k {finding.id} {options}").split())
+    for basis, question in _BASES.items():
+        own = [row for row in rows if row.basis == basis]
+        if own:
+            yield f"## {question}"
+        for _, alike in groupby(own, lambda row: row.claim):
+            yield from _claim(list(alike))
+
+
+def _claim(rows: list[Row]) -> Iterator[str]:
+    first = rows[0]
+    audit = first.basis == "paper"
+    yield f"`{first.claim}`{' (lead)' if first.lead else ''}: {markdown(first.statement)}"
+    yield table(
+        {
+            "Subject": name_of(row.subject),
+            "Kind": "" if audit else row.kind,
+            "Verdict": row.verdict,
+            "Recomputed" if audit else "Measured (95% interval)": row.shown,
+            "Printed": row.printed,
+            "n": f"{row.n} {row.unit}" if row.n and not audit else "",
+            "Why": row.reason,
+        }
+        | {name: _detail(value) for name, value in row.details.items()}
+        for row in rows
+    )
+
+
+def _detail(value: float | str | None) -> str:
+    return value if isinstance(value, str) else "" if value is None else rounded(value)
+
+
+def errata_page(rows: Sequence[Row]) -> Iterator[str]:
+    """The statements that the papers' own printed numbers do not bear out; nothing if there are none."""
+    audits = [row for row in rows if row.basis == "paper"]
+    claims = [list(alike) for _, alike in groupby(audits, lambda row: row.claim)]
+    lines = [_erratum(alike) for alike in claims if any(row.verdict != Verdict.SUPPORTED for row in alike)]
+    if lines:
+        yield "# Errata"
+        yield (
+            f"We checked {len(claims)} statements against the papers' own printed numbers, allowing for their rounding. "
+            f"These {len(lines)} do not follow. An inconclusive one may follow from a number that was not printed. "
+            "No measurement of ours enters here."
+        )
+        yield table(lines)
+
+
+def _erratum(rows: Sequence[Row]) -> dict[str, str]:
+    failing = [row for row in rows if row.verdict != Verdict.SUPPORTED]
+    first = min(failing, key=lambda row: row.verdict != Verdict.REFUTED)
+    found = first.reason + (
+        f": {first.shown} against the printed {first.printed}" if first.shown and first.printed else ""
+    )
+    if len(rows) > 1:
+        which = (
+            listed([name_of(row.subject) for row in failing])
+            if len(failing) <= 2
+            else f"{len(failing)} of {len(rows)}"
+        )
+        found = f"It fails for {which}. For {name_of(first.subject)}, {found}"
+    return {
+        "Where": first.finding.section,
+        "Statement": first.statement,
+        "Verdict": first.verdict,
+        "What the numbers give": f"{found[0].upper()}{found[1:]}.",
+    }
+
+
+def evidence_table(catalog: EvidenceCatalog) -> str:
+    """A line for each subject whose runs were judged."""
+    lines: dict[str, dict[str, str]] = {}
+    for run in catalog.everything():
+        manifest = run.manifest
+        line = lines.setdefault(
+            manifest.subject, {"Subject": name_of(manifest.subject), "Key": manifest.subject, "Suites": ""}
+        )
+        line["Suites"] = ", ".join(filter(None, [line["Suites"], manifest.suite]))
+        line["Evidence"] = catalog.origins[run]
+        # The fixed texts have one format for all models, so another suite tells the model's own.
+        if manifest.kind == "model" and ("Format" not in line or manifest.suite != "texts"):
+            line |= {"Revision": run.protocol.weights[:8], "Format": run.protocol.format}
+            line |= {"Precision": run.protocol.precision, "Device": manifest.details["device"]}
+    return table(lines.values())
