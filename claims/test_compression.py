@@ -20,7 +20,6 @@ finding = Finding(
     order=1,
     headline=True,
     replicates=PAPER_MODELS,
-    figures="spectral.report.figures.compression",
 )
 every_model = each_model("phase")
 said_to_compress = each_model("phase", where=lambda model: claimed_sign(model) < 0)

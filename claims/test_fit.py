@@ -17,7 +17,6 @@ finding = Finding(
     printed="mean R² > 0.85 in every model",
     order=9,
     replicates=PAPER_MODELS,
-    figures="spectral.report.figures.fit",
 )
 
 

@@ -21,7 +21,6 @@ finding = Finding(
     order=2,
     headline=True,
     replicates=(QWEN, PHI),
-    figures="spectral.report.figures.reversal",
 )
 
 

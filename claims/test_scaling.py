@@ -28,7 +28,6 @@ finding = Finding(
     order=4,
     headline=True,
     replicates=(QWEN,),
-    figures="spectral.report.figures.scaling",
 )
 the_printed_line = printed_for("+".join(BASES))
 

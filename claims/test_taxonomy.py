@@ -26,7 +26,6 @@ finding = Finding(
     order=3,
     headline=True,
     replicates=PAPER_MODELS,
-    figures="spectral.report.figures.taxonomy",
 )
 every_model = each_model("phase")
 listed_models = each_model("phase", where=lambda model: model.name in LISTED)
