@@ -14,6 +14,8 @@ TAIL = 0.025
 
 @dataclass(frozen=True)
 class Estimate:
+    """A value and its 95% interval, over `n` independent units."""
+
     value: float
     low: float = math.nan
     high: float = math.nan
@@ -26,6 +28,7 @@ class Estimate:
 
     @property
     def has_interval(self) -> bool:
+        """Whether the value and both ends are known."""
         return not (math.isnan(self.value) or math.isnan(self.low) or math.isnan(self.high))
 
     def mapped(self, rising: Callable[[float], float]) -> "Estimate":
@@ -49,6 +52,7 @@ def t_interval(value: float, error: float, df: float, n: int, unit: str) -> Esti
 
 
 def too_few(n: int, unit: str, value: float = math.nan) -> Estimate:
+    """An estimate with no interval, for want of units."""
     return Estimate(float(value), n=n, unit=unit, reason=f"too few {unit} ({n}) for an interval")
 
 
@@ -88,6 +92,8 @@ def welch(first: ArrayLike, second: ArrayLike, unit: str) -> Estimate:
 
 @dataclass(frozen=True)
 class Line:
+    """A fitted straight line."""
+
     slope: Estimate
     intercept: float
     r2: float

@@ -17,10 +17,12 @@ _PREFIX = {"whole": "question", "response": "response"}
 
 
 def alphas(run: Run, span: str = "whole") -> TypeMeans:
+    """Each task type's mean α of a span."""
     return type_means(run, run[f"alpha.{span}"])
 
 
 def delta(run: Run, span: str = "whole") -> Estimate:
+    """Δα of a span, with no control."""
     return contrast(alphas(run, span))
 
 
@@ -67,6 +69,7 @@ def matched_delta(run: Run, span: Span = "whole") -> Estimate:
 
 
 def delta_by_quarter(run: Run) -> dict[str, Estimate]:
+    """Δα in each quarter of the layers."""
     return {name: contrast(means) for name, means in quarters(run).items()}
 
 

@@ -15,6 +15,7 @@ def quality(run: Run, span: str = "whole") -> Estimate:
 
 
 def context(run: Run) -> dict[str, float]:
+    """R² at its worst, and on other spans."""
     return {
         "least R²": float(np.fmin.reduce(run["r2.whole"], axis=None, initial=math.nan)),
         "prompt R²": quality(run, "prompt").value,

@@ -23,4 +23,5 @@ def early_and_late(run: Run) -> tuple[TypeMeans, TypeMeans]:
 
 
 def each_layer(run: Run, span: str = "whole") -> list[TypeMeans]:
+    """α in each layer by itself."""
     return [type_means(run, layer[:, None]) for layer in run[f"alpha.{span}"].T]

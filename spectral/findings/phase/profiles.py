@@ -15,4 +15,5 @@ def steps(run: Run, span: str, pairs: Iterable[tuple[int, int]]) -> dict[str, Es
 
 
 def levels(run: Run, span: str) -> dict[str, float]:
+    """Mean α in each quarter of the layers."""
     return {f"α, {name}": level(means).value for name, means in quarters(run, span).items()}

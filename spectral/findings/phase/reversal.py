@@ -11,6 +11,8 @@ from spectral.findings.phase.task_types import TypeMeans, contrast, paired
 
 @dataclass(frozen=True)
 class Reversal:
+    """Δα before and after tuning."""
+
     base: Estimate
     tuned: Estimate
     rise: Estimate
@@ -20,6 +22,7 @@ class Reversal:
 
     @property
     def details(self) -> dict[str, float]:
+        """Side figures for the report."""
         figures = {"base Δα": self.base.value, "instruct Δα": self.tuned.value}
         return figures if self.tokens is None else figures | {"tokens": self.tokens}
 
@@ -29,6 +32,7 @@ def _compared(base: TypeMeans, tuned: TypeMeans, tokens: int | None = None) -> R
 
 
 def reversal(base: Run, tuned: Run) -> Reversal:
+    """As the paper measures it, on all the tokens that each model reads and writes."""
     return _compared(alphas(base), alphas(tuned))
 
 

@@ -19,16 +19,20 @@ def size_line(deltas: Mapping[str, float]) -> Line:
 
 @dataclass(frozen=True)
 class Ladder:
+    """The Δα of one family's models."""
+
     deltas: Mapping[str, Estimate]
     """By registry key."""
     tokens: int | None = None
     """The length of the prefix compared, where counts are equal."""
 
     def line(self, without: str = "") -> Line:
+        """The fit to all the models, or to all but one."""
         return size_line({key: estimate.value for key, estimate in self.deltas.items() if key != without})
 
     @property
     def details(self) -> dict[str, float]:
+        """Side figures for the report."""
         fitted = self.line()
         figures = {"intercept": fitted.intercept, "R²": fitted.r2}
         figures |= {f"Δα of {key}": estimate.value for key, estimate in self.deltas.items()}
@@ -36,6 +40,7 @@ class Ladder:
 
 
 def ladder(runs: Mapping[str, Run]) -> Ladder:
+    """Δα as the paper measures it."""
     return Ladder({key: delta(run) for key, run in runs.items()})
 
 

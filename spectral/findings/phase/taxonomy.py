@@ -9,8 +9,12 @@ REGIMES = ("expansion", "equilibrium", "compression")
 
 
 def regime(value: float) -> str:
+    """The paper's name for a shift of this size."""
     threshold = paper("geometry")["taxonomy"]["threshold"]
-    return REGIMES[1 + int(value > threshold) - int(value < -threshold)]
+    expansion, equilibrium, compression = REGIMES
+    if value < -threshold:
+        return expansion
+    return compression if value > threshold else equilibrium
 
 
 def shift(run: Run, response: str = "response", prompt: str = "prompt") -> Estimate:
@@ -24,10 +28,12 @@ def matched_shift(run: Run) -> Estimate:
 
 
 def shift_as_printed(run: Run) -> Estimate:
+    """The shift under the paper's estimator."""
     return level(type_means(run, run["as_printed.response"] - run["as_printed.prompt"]))
 
 
 def context(run: Run) -> dict[str, float]:
+    """The lengths and loops that the shift may reflect."""
     looping = run["unlooped_length"] < run["response_length"]
     return {
         "prompt tokens": float(run["prompt_length"].mean()),
@@ -37,6 +43,7 @@ def context(run: Run) -> dict[str, float]:
 
 
 def controls(run: Run) -> dict[str, float]:
+    """The shift under each control by itself."""
     return {
         "no control": shift(run).value,
         "first token out only": shift(run, prompt="prompt_tail").value,
