@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from spectral.cli import options
 from spectral.corpus.protocol import BASELINES, TOKENS, VALUES, VOCABULARY, predicted_depth
 from spectral.errors import SpectralError
+from spectral.models.settings import OPTIONS
 from spectral.text import printable
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def corpus(
     out: Annotated[Path | None, Option(help="Record into OUT/SUITE, not into the cache.")] = None,
     name: Annotated[str | None, Option(help="The recorded corpus's name.")] = None,
     quick: Annotated[bool, Option("--quick", help="Record a tenth of the words, with fewer seeds.")] = False,
-    device: options.Device = None,
+    device: Annotated[str | None, Option(help=OPTIONS["device"].help)] = None,
 ) -> None:
     """Print a corpus's co-occurrence spectrum and the model depth that it prescribes, or test that depth."""
     from spectral.corpus.sources import Reading

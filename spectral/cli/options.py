@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from functools import wraps
 from types import GenericAlias
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
@@ -47,10 +47,3 @@ def _parameter(name: str) -> inspect.Parameter:
         default=typer.Option(None, f"--{option.flag}", help=option.help, metavar=option.metavar),
         annotation=kind | None,
     )
-
-
-Device = Annotated[str | None, typer.Option(help=OPTIONS["device"].help)]
-DeviceMap = Annotated[Literal["auto", "balanced", "sequential"] | None, typer.Option()]
-Precision = Annotated[Literal["float32", "float16", "bfloat16"] | None, typer.Option()]
-Format = Annotated[Literal["plain", "chat", "raw"] | None, typer.Option()]
-TrustRemoteCode = Annotated[bool, typer.Option("--trust-remote-code")]

@@ -85,10 +85,12 @@ class Settings:
     @classmethod
     def from_options(cls, given: Mapping[str, Any]) -> "Settings":
         """The settings from a parser's values, by the settings' names. None stands for not given."""
-        values = {name: value for name, value in given.items() if value is not None}
-        return cls(
-            **{name: tuple(value) if OPTIONS[name].repeatable else value for name, value in values.items()}
-        )
+        values: dict[str, Any] = {
+            name: tuple(value) if OPTIONS[name].repeatable else value
+            for name, value in given.items()
+            if value is not None
+        }
+        return cls(**values)
 
     @property
     def suite_names(self) -> tuple[str, ...]:

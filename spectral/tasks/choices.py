@@ -10,6 +10,7 @@ from spectral.errors import SpectralError
 from spectral.tasks.answers import Answers, cell_texts
 from spectral.tasks.cells import Row, column_key, scalar, unprinted
 from spectral.tasks.columns import option_label
+from spectral.tasks.numerals import plain_number
 
 _LABELLED = re.compile(r"\(?([A-Za-z])\s?(?:\)|[.:](?=\s))\s*(.*)", re.DOTALL)
 _LETTER = re.compile(r"\(?([A-Za-z])[.)]?")
@@ -39,10 +40,9 @@ class Menu:
 
 def read_menu(row: Row, paths: Sequence[str]) -> Menu:
     """The options in several columns, or in one that holds a list or an object."""
-    if len(paths) > 1:
-        texts, labels, scores = [row.get(path) for path in paths], [], []
-    else:
-        texts, labels, scores = _taken_apart(row, paths[0])
+    texts, labels, scores = (
+        _taken_apart(row, paths[0]) if len(paths) == 1 else (list(map(row.get, paths)), [], [])
+    )
     options = [row.as_text(paths[0], text).strip() for text in texts]
     while options and not options[-1]:
         options.pop()
@@ -103,8 +103,10 @@ def _by_index(first: int) -> Callable[[str, Menu], int | None]:
 def _by_text(answer: str, menu: Menu) -> int | None:
     # Options may differ in nothing but case, as genotypes do.
     for form in (str, str.casefold):
-        if form(answer) in (texts := [form(scalar(text)) for text in menu.texts]):
-            return texts.index(form(answer))
+        if (wanted := form(plain_number(answer))) in (
+            texts := [form(plain_number(scalar(text))) for text in menu.texts]
+        ):
+            return texts.index(wanted)
     return None
 
 

@@ -96,13 +96,12 @@ def _menus_and_answers(
     rows: list[Row], found: Found, way: str | None
 ) -> tuple[list[Menu], Answers, list[str]]:
     menus = [read_menu(row, found["options"]) if found["options"] else Menu() for row in rows]
-    answers, notes = read_answers(rows, found["answer"])
     if not any(menu.texts for menu in menus):
         if way:
             raise SpectralError(
                 f"{rows[0].origin} has no options for {way} to pick from. Name them with options=."
             )
-        return menus, answers, notes
+        return menus, *read_answers(rows, found["answer"])
     if all(menu.right and {text.casefold() for text in menu.texts} == {"yes", "no"} for menu in menus):
         # BIG-bench scores a yes and a no for questions that are asked with no options.
         return [Menu()] * len(rows), [tuple(menu.texts[at] for at in menu.right) for menu in menus], []
@@ -114,21 +113,18 @@ def _menus_and_answers(
         notes.append(
             f"Every answer is {letters[0][0]}, so a liking for that letter will pass for being right."
         )
-    return (
-        menus,
-        [new if menu.texts else old for menu, new, old in zip(menus, letters, answers, strict=True)],
-        notes,
-    )
+    answers = [
+        picked if menu.texts else read_answers([row], found["answer"])[0][0]
+        for row, menu, picked in zip(rows, menus, letters, strict=True)
+    ]
+    return menus, answers, notes
 
 
 def _asked(row: Row, found: Found, menu: Menu, *, trim: bool, replies: bool) -> Task:
     """The task with all that the model is fed. With `replies`, a conversation's last reply is read."""
     system = [Turn("system", text.strip()) for path in found["system"] if (text := row.text(path)).strip()]
-    earlier, reply = [], None
-    if turns := read_turns(row, found["prompt"][0]):
-        earlier, question, reply = split_turns(row, turns)
-    else:
-        question = row.text(found["prompt"][0])
+    turns = read_turns(row, found["prompt"][0]) or [Turn("user", row.text(found["prompt"][0]))]
+    earlier, question, reply = split_turns(row, turns)
     questions = [question, *map(row.text, found["prompt"][1:])]
     if not "".join(questions).strip():
         raise SpectralError(

@@ -6,7 +6,7 @@ from typing import Any
 
 from spectral.errors import SpectralError
 from spectral.tasks.cells import Row, column_key, scalar, unprinted
-from spectral.tasks.columns import CONTEXTS, USUAL
+from spectral.tasks.columns import CONTEXTS, USUAL, Found
 
 _METRICS = (
     *("exact_match", "acc", "acc_norm", "math_verify", "em", "prompt_level_strict_acc", "pass@1"),
@@ -20,7 +20,7 @@ def are_samples(rows: Sequence[Row]) -> bool:
     return {"arguments", "resps"} <= rows[0].values.keys()
 
 
-def read_samples(rows: Sequence[Row]) -> tuple[list[Row], dict[str, tuple[str, ...]], list[str]]:
+def read_samples(rows: Sequence[Row]) -> tuple[list[Row], Found, list[str]]:
     """A row for each document, the columns of its fields, and notes on how they were chosen.
 
     The file has a row for each document and filter. A filter's row becomes a column of the first one.
@@ -38,7 +38,7 @@ def read_samples(rows: Sequence[Row]) -> tuple[list[Row], dict[str, tuple[str, .
             documents[key] = replace(row, values=row.values | _exchange(row, by_length=metric == "acc_norm"))
         documents[key].values[name] = row.values
     notes = ["These are lm-evaluation-harness's samples: each prompt and response is as it was logged."]
-    columns = {"prompt": ("arguments",), "response": ("resps",), "label": (metric,) if metric else ()}
+    columns: Found = {"prompt": ("arguments",), "response": ("resps",), "label": (metric,) if metric else ()}
     if "doc_id" in rows[0].values:
         columns["id"] = ("doc_id",)
     if metric and len(filters) > 1:

@@ -99,7 +99,6 @@ def test_parquet_gives_the_same_tasks(tmp_path):
         (r"Not $\boxed{1}$ but $\boxed{\frac{1}{2}}$.", (r"\frac{1}{2}",)),
         (r"So $\boxed{\left\{1\right.}$", (r"\left\{1\right.",)),
         (r"So $\boxed 2$.", ("2",)),
-        ("1.2E+03", ("1200",)),
         ("3 (apples); 4 (pears)", ("3; 4",)),
     ],
 )
@@ -115,6 +114,24 @@ def test_spaces_after_commas_and_a_repeated_header(read):
 def test_decimal_commas_beside_semicolons(read):
     tasks = read("csv", "prompt;answer\nHalf?;0,5\nNine eighths?;1,125\n")
     assert [task.answers for task in tasks] == [("0.5",), ("1.125",)]
+
+
+@pytest.mark.parametrize(
+    ("cell", "answer"),
+    [
+        ("1.2E+03", "1200"),
+        ("1\xa0200", "1200"),
+        ("1 200", "1200"),
+        ("1\u202f200,5", "1200.5"),
+        ("\N{MINUS SIGN}12", "-12"),
+        ("(12)", "-12"),
+        ("12-", "-12"),
+        ("\uff11\uff12", "12"),
+        ("10²", "10²"),
+    ],
+)
+def test_numbers_as_spreadsheets_write_them(read, cell, answer):
+    assert read("csv", f"prompt;answer\nThis?;{cell}\nSeven?;7\n")[0].answers == (answer,)
 
 
 def test_commas_beside_tabs_are_not_decimal_where_points_are(read):
@@ -206,6 +223,7 @@ def test_a_field_can_be_left_out(read):
         ("csv", "prompt,answer\nOne?,#DIV/0!\n", r"line 2: the answer is a spreadsheet's error"),
         ("csv", "prompt,answer\nOne?,1\nTotal,1\n", r"line 3 is a row of totals"),
         ("tsv", 'prompt\tanswer\n"One?\t1\nIs 12"\t2\n', r"line 2 opens a quote that closes on line 3"),
+        ("csv", "prompt;answer\nOne?;1\nMany?;1.200\n", r"line 3: .* 1.200 may mark thousands or decimals"),
         ("csv.gz", "not gzip", r"Cannot read"),
         ("xlsx", "", r"must end in .jsonl"),
     ],
