@@ -91,7 +91,11 @@ def test_a_recorded_corpus_is_judged_and_drawn(path, tmp_path, monkeypatch):
 
     catalog = SimpleNamespace(corpora=[subject_of("tale@quick", **runs)])
     claims = [claim for module in (test_decay, test_stability, test_depth) for claim in claims_in(module)]
-    rows = [make_row(claim, each.key, claim.judge(each)) for claim in claims for each in claim.scope(catalog)]
+    rows = [
+        make_row(claim, each.key, claim.judge(each), each.key)
+        for claim in claims
+        for each in claim.scope(catalog)
+    ]
     assert len({(row.finding.id, row.basis) for row in rows}) == 9
     assert all(row.estimate is not None for row in rows)
     figures = [*decay.draw(catalog), *depth.draw(catalog)]
