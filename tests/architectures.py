@@ -58,6 +58,9 @@ LATENT = {
     "moe_intermediate_size": 32,
     "first_k_dense_replace": 1,
 }
+NO_ATTENTION = dict.fromkeys(
+    ["num_attention_heads", "num_key_value_heads", "intermediate_size", "max_position_embeddings"]
+)
 ARCHITECTURES = {
     "qwen2": {},
     "phi": {"num_key_value_heads": 4, "partial_rotary_factor": 0.5},
@@ -118,29 +121,10 @@ ARCHITECTURES = {
         "num_key_value_heads": None,
         "intermediate_size": None,
     },
-    "mamba": {
-        "num_attention_heads": None,
-        "num_key_value_heads": None,
-        "intermediate_size": None,
-        "max_position_embeddings": None,
-    },
-    "falcon_mamba": {
-        "num_attention_heads": None,
-        "num_key_value_heads": None,
-        "intermediate_size": None,
-        "max_position_embeddings": None,
-    },
-    "mamba2": {
-        "num_heads": 8,
-        "head_dim": 16,
-        "n_groups": 1,
-        "state_size": 8,
-        "chunk_size": 8,
-        "num_attention_heads": None,
-        "num_key_value_heads": None,
-        "intermediate_size": None,
-        "max_position_embeddings": None,
-    },
+    "mamba": NO_ATTENTION,
+    "falcon_mamba": NO_ATTENTION,
+    "mamba2": NO_ATTENTION
+    | {"num_heads": 8, "head_dim": 16, "n_groups": 1, "state_size": 8, "chunk_size": 8},
     "jamba": {"num_experts": 2, "attn_layer_period": 2, "attn_layer_offset": 1, "use_mamba_kernels": False},
     "bamba": MAMBA2 | {"attn_layer_indices": [1, 3]},
     "falcon_h1": MAMBA2 | HEAD | {"mamba_d_ssm": 128},
