@@ -1,15 +1,22 @@
-"""Finding 4: within a family, Δα falls with the logarithm of model size."""
+"""Geometry of Thought, finding 4: within a family, Δα (reasoning less recall) falls with the log of size."""
 
 import math
 from collections.abc import Callable, Mapping
 
-from spectral.analysis.estimate import Estimate, Line, line
+from spectral.analysis.estimate import Estimate, Line
 from spectral.evidence.format import Run
-from spectral.findings.phase.scaling import Ladder, ladder, matched_ladder, size_line
+from spectral.findings.phase.compression import BY_THE_PAPER, OURS, adjusted, delta
+from spectral.findings.phase.scaling import size_line, slopes
+from spectral.findings.phase.task_types import by_task, reasoning_less_recall
 from spectral.harness import rules
+from spectral.harness.answers import Answer, Rows, Standing, standing
 from spectral.harness.claim import Finding
-from spectral.harness.rules import Judgement
+from spectral.harness.details import with_interval
+from spectral.harness.row import Row
+from spectral.harness.rules import Judgement, Verdict
 from spectral.harness.subjects import Catalog, Group, Subject, each_ladder, printed_for
+from spectral.harness.wording import listed, number, with_range, would_decide
+from spectral.models.registry import MODELS
 from spectral.printed import paper, recompute
 
 PAPER = paper("geometry")
@@ -19,107 +26,118 @@ QWEN = "qwen0p5b+qwen1p5b+qwen3b+qwen7b"
 SMALLEST_SLOPE = rules.SMALLEST_EFFECT / math.log(10)
 """The smallest effect of interest in α, over a tenfold size."""
 MARGIN = 0.04
+SLOPE = "slope, on log size, of α in reasoning less recall"
+LARGEST = "Δα of the largest model"
 
 finding = Finding(
     "scaling",
-    "Δα scales with model size",
-    section="G §4.4",
-    printed="Δα = −0.074 ln N − 0.317, R² = 0.46, over four Qwen base models",
+    "Larger models show a larger fall",
+    section="Geometry of Thought §4.4",
+    printed="α in reasoning less α in recall has a slope of −0.074 on log size, over four Qwen models",
     order=4,
     headline=True,
     replicates=(QWEN,),
 )
-the_printed_line = printed_for("+".join(BASES))
 
 
 def qwen_ladder(catalog: Catalog) -> list[Group]:
+    """The paper's own."""
     return [family for family in each_ladder(catalog) if family.key == QWEN]
 
 
+def by_key(family: Group, suite: str) -> dict[str, Run]:
+    """The family's runs, smallest first."""
+    return {model.name: run for model, run in family.runs(suite).items()}
+
+
+@finding.claim("slope", "measured", each_ladder, lead=True, quantity=SLOPE, series="own responses, as in the paper")
+def test_slope(family: Group) -> Judgement:
+    """Among these base models, the larger have a lower Δα on their own responses."""
+    runs = by_key(family, "phase")
+    slope = reasoning_less_recall(next(iter(runs.values())), slopes(runs, BY_THE_PAPER))
+    details = {f"Δα of {MODELS[key].name}": delta([run], BY_THE_PAPER).value for key, run in runs.items()}
+    return rules.direction(slope, -1, SMALLEST_SLOPE).beside(details=details)
+
+
+@finding.claim("size", "measured", qwen_ladder, quantity=SLOPE)
+def test_size(family: Group) -> Judgement:
+    """The slope of Δα on ln N is the printed one."""
+    line = size_line({key: delta([run], BY_THE_PAPER).value for key, run in by_key(family, "phase").items()})
+    return rules.number(line.slope, STATED["slope"] - MARGIN, STATED["slope"] + MARGIN).beside(STATED["slope"])
+
+
+@finding.claim("fixed_texts", "controlled", each_ladder, lead=True, quantity=SLOPE, series="fixed texts, controlled")
+def test_fixed_texts(family: Group) -> Judgement:
+    """On fixed texts, at equal length and repetition, Δα falls with size, and ends below zero."""
+    runs = by_key(family, "texts")
+    texts, by_text = list(runs.values()), slopes(runs, OURS)
+    largest = adjusted(texts, by_task(texts[-1:], OURS))
+    details = {LARGEST: with_interval(largest), "slope, nothing held equal": with_interval(reasoning_less_recall(texts[0], by_text))}
+    judgement = rules.direction(adjusted(texts, by_text), -1, SMALLEST_SLOPE)
+    if judgement.verdict == Verdict.SUPPORTED and not largest.high < 0:
+        # A positive Δα that shrinks has a negative slope too, and is no larger fall.
+        verdict = Verdict.REFUTED if largest.low > 0 else Verdict.INCONCLUSIVE
+        judgement = Judgement(verdict, judgement.estimate, "Δα falls, but is not shown to end below zero")
+    return judgement.beside(details=details)
+
+
 def refitted(part: Callable[[Line], float], deltas: Mapping[str, float]) -> Estimate:
+    """Part of the line through printed Δα, with the range that their rounding allows."""
     return recompute(lambda y: part(size_line(dict(zip(deltas, y, strict=True)))), list(deltas.values()))
 
 
-def base_deltas() -> dict[str, float]:
-    return {key: TABLE2[key]["delta"] for key in BASES}
-
-
-def gives_the_line(deltas: Mapping[str, float], omitted: str = "") -> Judgement:
-    parts = {
-        "slope": (refitted(lambda fitted: fitted.slope.value, deltas), STATED["slope"]),
-        "intercept": (refitted(lambda fitted: fitted.intercept, deltas), STATED["intercept"]),
-        "R²": (refitted(lambda fitted: fitted.r2, deltas), STATED["r2"]),
-    }
-    return rules.all_of({name: rules.arithmetic(*part, omitted) for name, part in parts.items()}).beside(
-        details={"p of the slope": rules.two_sided_p(size_line(deltas).slope)}
-    )
-
-
-def runs(family: Group) -> dict[str, Run]:
-    return {model.name: run for model, run in family.runs("phase").items()}
-
-
-def falls(found: Ladder, without: str = "") -> Judgement:
-    return rules.direction(found.line(without).slope, -1, SMALLEST_SLOPE).beside(STATED["slope"])
-
-
-@finding.claim("line", "paper", the_printed_line, lead=True)
-def test_printed_line(_: Subject) -> Judgement:
-    """The printed line follows from the printed Δα of Qwen's base models."""
-    missing = len(BASES) < STATED["models"]
-    return gives_the_line(base_deltas(), "no table has the fourth base model" if missing else "")
-
-
-@finding.claim("models", "paper", the_printed_line)
+@finding.claim("models", "paper", printed_for("table1"))
 def test_printed_models(_: Subject) -> Judgement:
-    """The paper measures four Qwen base models."""
-    count = len(BASES)
-    return rules.statement(count == STATED["models"], f"Table 1 has {count}", count).beside(STATED["models"])
+    """The scaling law is fitted on four Qwen base models."""
+    instruct = TABLE7["qwenit1p5b"]
+    deltas = {key: TABLE2[key]["delta"] for key in BASES} | {"qwenit1p5b": instruct["reasoning"] - instruct["factual"]}
+    reason = f"Table 1 has {len(BASES)}"
+    if rules.arithmetic(refitted(lambda line: line.slope.value, deltas), STATED["slope"]).verdict == Verdict.SUPPORTED:
+        reason += "; the printed slope follows once the 1.5B instruct model is added, at the gap between its Table 7 columns"
+    return rules.statement(len(BASES) == STATED["models"], reason, len(BASES))
 
 
-@finding.claim("fourth_point", "paper", the_printed_line)
-def test_printed_line_with_an_instruct_model(_: Subject) -> Judgement:
-    """The printed line follows once Qwen2.5-1.5B-Instruct is added, at the difference of its Table 7 α."""
-    row = TABLE7["qwenit1p5b"]
-    fourth = row["reasoning"] - row["factual"]
-    return gives_the_line(base_deltas() | {"qwenit1p5b": fourth}).beside(
-        details={"fourth point": fourth, "that model's printed Δα": row["delta"]}
-    )
-
-
-@finding.claim("three_points", "paper", the_printed_line)
+@finding.claim("three_points", "paper", printed_for("table2"))
 def test_printed_three_points(_: Subject) -> Judgement:
-    """The line through the three base models has R² = 0.99."""
-    deltas = base_deltas()
-    linear = line([TABLE1[key]["billions"] for key in deltas], list(deltas.values()), "models")
-    return rules.arithmetic(refitted(lambda fitted: fitted.r2, deltas), STATED["three_point_r2"]).beside(
-        details={"R² against N, not ln N": linear.r2}
+    """The line through the three Qwen base models has R² = 0.99."""
+    deltas = {key: TABLE2[key]["delta"] for key in BASES}
+    return rules.arithmetic(refitted(lambda line: line.r2, deltas), STATED["three_point_r2"])
+
+
+def family_of(row: Row) -> str:
+    """Such as `3 Pythia models`."""
+    return f"{len(row.members)} {MODELS[row.members[0].name].family} models"
+
+
+def answer(rows: Rows) -> Answer:
+    """Decided on the fixed texts, for each family. The finding needs them all to agree."""
+    rows.deciding("slope", "measured")
+    first = rows.deciding("fixed_texts", "controlled")
+    own = {row.subject: row for row in rows.each("slope", "measured")}
+    # A family counts once, by its longest ladder.
+    ladders = sorted(rows.each("fixed_texts", "controlled"), key=lambda row: len(row.members))
+    fixed = list({MODELS[row.members[0].name].family: row for row in ladders if row.interval and row.subject in own}.values())
+    verdicts = {standing(own[row.subject].verdict, row.verdict) for row in fixed}
+    if len(verdicts) == 1:
+        (verdict,) = verdicts
+    else:
+        absent = verdicts == {Standing.EXPLAINED, Standing.REFUTED}
+        verdict = Standing.REFUTED if absent else Standing.INCONCLUSIVE
+    opening = {
+        Standing.SUPPORTED: "They do.",
+        Standing.EXPLAINED: "It looks so on their own responses, but the text accounts for that.",
+        Standing.REFUTED: "They do not.",
+    }.get(verdict, "")
+    undecided = [row for row in (*fixed, *own.values()) if row.verdict == Verdict.INCONCLUSIVE and row.interval]
+    slopes_found = [f"{with_range(row, 3)} over {family_of(row)}" for row in fixed or [first]]
+    if len(slopes_found) > 2:
+        slopes_found = [number(row.estimate, 3) for row in fixed]
+    ending = f"The paper prints {number(STATED['slope'], 3)}."
+    if verdict == Standing.INCONCLUSIVE:
+        ending = would_decide(undecided[0], SMALLEST_SLOPE) if undecided else "The families disagree."
+    return Answer.of(
+        verdict,
+        opening,
+        f"On fixed texts, at equal length and repetition, the gap in α between reasoning and recall has a slope on log size of {listed(slopes_found)}.",
+        ending,
     )
-
-
-@finding.claim("slope", "measured", each_ladder, lead=True, quantity="slope")
-def test_slope(family: Group) -> Judgement:
-    """Within a family, larger base models have a lower Δα."""
-    found = ladder(runs(family))
-    return falls(found).beside(details=found.details)
-
-
-@finding.claim("size", "measured", qwen_ladder, lead=True, quantity="slope")
-def test_size(family: Group) -> Judgement:
-    """The slope of Δα on ln N is the printed one."""
-    slope = STATED["slope"]
-    return rules.number(ladder(runs(family)).line().slope, slope - MARGIN, slope + MARGIN).beside(slope)
-
-
-@finding.claim("slope", "controlled", each_ladder, lead=True, quantity="slope")
-def test_slope_controlled(family: Group) -> Judgement:
-    """Larger models have a lower Δα at equal token counts, without the first token or loops."""
-    found = matched_ladder(runs(family))
-    return falls(found).beside(details=found.details)
-
-
-@finding.claim("leave_one_out", "controlled", each_ladder)
-def test_slope_without_each_model(family: Group) -> Judgement:
-    """Δα falls with size whichever model is left out."""
-    found = ladder(runs(family))
-    return rules.all_of({f"without {key}": falls(found, key) for key in found.deltas})

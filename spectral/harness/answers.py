@@ -1,7 +1,7 @@
 """From a finding's rows to its one verdict and its answer in plain words.
 
-A file of claims may define `answer(rows: Rows) -> Answer`. It sees the rows of the shipped evidence, or those of
-one subject that the user named, and so has to stay true whatever they hold.
+A file of claims may define `answer(rows: Rows) -> Answer`. It sees the rows of the shipped evidence, or
+those of one subject that the user named, and so has to stay true whatever they hold.
 """
 
 import runpy
@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
 from itertools import groupby
+from typing import Self
 
 from spectral.harness.claim import Basis, Finding
 from spectral.harness.row import Row
@@ -39,6 +40,11 @@ class Answer:
     verdict: Standing
     text: str
 
+    @classmethod
+    def of(cls, verdict: Standing, *sentences: str) -> Self:
+        """From sentences, of which the empty ones are left out."""
+        return cls(verdict, " ".join(filter(None, sentences)))
+
 
 class Unanswered(Exception):
     """The rows do not allow the finding's own answer. This holds the one that says why."""
@@ -50,7 +56,7 @@ class Unanswered(Exception):
 
 @dataclass(frozen=True)
 class Rows:
-    """One finding's rows, each model once for each set of tasks. `part` is a claim's name within the finding."""
+    """One finding's rows. `part` is a claim's name within the finding."""
 
     all: Sequence[Row]
 
@@ -62,12 +68,12 @@ class Rows:
         return [row for row in self._of(part, basis) if row.verdict != Verdict.UNMEASURED and not row.is_pool]
 
     def optional(self, part: str, basis: Basis) -> Row | None:
-        """The claim's row that rests on the most models, if any has an estimate: a pool, where there is one."""
+        """The claim's pool, or else its row that rests on the most models; None if none has an estimate."""
         judged = [row for row in self._of(part, basis) if row.estimate is not None]
         return max(judged, key=lambda row: (row.is_pool, len(row.models)), default=None)
 
     def deciding(self, part: str, basis: Basis) -> Row:
-        """The same, for a row that the answer needs. Without one that has an interval, the answer says why."""
+        """The same, for a row that the answer needs. Without an interval, the answer says why."""
         row = self.optional(part, basis)
         if row is not None and row.interval is not None:
             return row

@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from spectral.analysis.estimate import Estimate
 from spectral.evidence.identity import Identity, members_of
 from spectral.harness.claim import Basis, Claim, Finding
 from spectral.harness.rules import Judgement, Verdict
@@ -55,6 +56,18 @@ class Row(BaseModel, frozen=True):
     def members(self) -> tuple[Identity, ...]:
         """The subject, or those of a group."""
         return members_of(self.subject)
+
+    @property
+    def as_estimate(self) -> Estimate:
+        """Its estimate and interval, with NaN for what it lacks."""
+        value = math.nan if self.estimate is None else self.estimate
+        low, high = self.interval or (math.nan, math.nan)
+        return Estimate(value, low, high, self.n, self.unit)
+
+    def detail(self, name: str) -> float:
+        """One of its `details` that is a number; NaN if it has no such number."""
+        value = self.details.get(name)
+        return value if isinstance(value, float) else math.nan
 
     @property
     def printed_value(self) -> float | None:

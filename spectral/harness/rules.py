@@ -46,6 +46,10 @@ class Judgement:
     null: float = 0.0
     """The value that would be no effect."""
 
+    def because(self, reason: str) -> "Judgement":
+        """The same, with a reason that says more than the rule's."""
+        return replace(self, reason=reason)
+
     def beside(self, printed: object = "", details: Mapping[str, float | str] | None = None) -> "Judgement":
         """The same, with the paper's value or with side figures."""
         return replace(

@@ -91,7 +91,7 @@ class Group:
         precision = {member: run.manifest.protocol.precision for member, run in found.items()}
         commonest = [name for name, _ in Counter(precision.values()).most_common(1)]
         alike = {member: run for member, run in found.items() if precision[member] in commonest}
-        needed = len(self.members) if least is None else least
+        needed = len(set(self.members)) if least is None else least
         if len(alike) >= needed:
             return alike
         if len(found) >= needed:
@@ -102,6 +102,14 @@ class Group:
             f': pytest claims -k "{" or ".join(missing)}"' if missing and set(missing) <= set(MODELS) else ""
         )
         raise Unmeasured(f"it needs {needed} subjects with a {suite} run, and has {len(found)}{command}")
+
+    def each(self, suite: str) -> list[Run]:
+        """Every member's run, in order."""
+        return list(self.runs(suite).values())
+
+    def twins(self, suite: str) -> list[Run]:
+        """Every member's untrained twin, in order."""
+        return [member.twin(suite) for member in self.members]
 
 
 def joined(members: Iterable[Subject]) -> Group:
@@ -191,6 +199,14 @@ def pool(name: str, subjects: Iterable[Subject]) -> Group:
 def all_models(catalog: Catalog) -> list[Group]:
     """One row across the shipped models on the built-in suites, each once."""
     return [pool("models", (model for model in catalog.models if model.identity.is_default))]
+
+
+def each_pair_and_all(catalog: Catalog) -> list[Group]:
+    """Each pair, and then the shipped pairs together: a base model, its fine-tune, the next base model..."""
+    pairs = list(each_pair(catalog))
+    shipped = [pair for pair in pairs if all(model.shipped for model in pair.members)]
+    together = pool("pairs", (model for pair in shipped for model in pair.members))
+    return pairs + ([together] if len(shipped) > 1 else [])
 
 
 def each_model_and_all(suite: str, where: Callable[[Subject], bool] = lambda model: True) -> Scope:

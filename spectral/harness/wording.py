@@ -49,7 +49,7 @@ def _size(billions: float) -> str:
 
 def number(value: float | None, places: int = 2, *, signed: bool = True) -> str:
     """`+0.49` or `−0.10`."""
-    if value is None:
+    if value is None or math.isnan(value):
         return "unknown"
     rounded = round(value, places)
     return f"{rounded or 0.0:{'+' if signed and rounded else ''}.{places}f}".replace("-", "−")

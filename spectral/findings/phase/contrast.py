@@ -16,7 +16,7 @@ from spectral.evidence.summaries import token_counts
 from spectral.findings.phase.task_types import UNIT
 
 GROUPINGS = ("category", "kind", "correct", "parsed", "cut_off")
-_PAPERS_GROUPS = ("reasoning", "factual")
+PAPERS_GROUPS = ("reasoning", "factual")
 _FEWEST_MATCHED = 5
 _MATCHED_SHARE = 0.1
 """Of the smaller group's size: how many texts of each group need a match in the other."""
@@ -118,8 +118,8 @@ def groups_in(run: Run, by: str = "category") -> list[str]:
 
 def usual_pair(groups: Sequence[str]) -> tuple[str, str] | None:
     """The two to contrast if none are named: the paper's, or the only two that there are."""
-    if set(_PAPERS_GROUPS) <= set(groups):
-        return _PAPERS_GROUPS
+    if set(PAPERS_GROUPS) <= set(groups):
+        return PAPERS_GROUPS
     return (groups[0], groups[1]) if len(groups) == 2 else None
 
 

@@ -1,4 +1,10 @@
-"""From tasks to task types, the unit of inference: prompts of one type share a template, so vary together."""
+"""From tasks to task types, the unit of inference: prompts of one type share a template, so vary together.
+
+Models answer the same tasks, so they are not independent either. A pool averages them task by task, and the
+task type stays the unit.
+"""
+
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -6,33 +12,25 @@ from spectral.analysis.estimate import Estimate, finite_mean, mean, welch
 from spectral.evidence.format import Run
 
 UNIT = "task types"
-TypeMeans = dict[tuple[str, str], float]
-"""One value for each (category, task type); NaN where none of its tasks has one."""
 
 
-def type_means(run: Run, values: np.ndarray) -> TypeMeans:
-    """The mean of `values`, (tasks, layers), over the layers and then over the tasks of each type."""
-    by_task = finite_mean(values, 1)
-    members: dict[tuple[str, str], list[int]] = {}
-    for task, name in enumerate(zip(run["category"].tolist(), run["kind"].tolist(), strict=True)):
-        members.setdefault(name, []).append(task)
-    return {name: float(finite_mean(by_task[tasks])) for name, tasks in members.items()}
+def by_task(runs: Iterable[Run], name: str) -> np.ndarray:
+    """An array of (tasks, layers), averaged over the layers and then over runs of the same tasks: (tasks,)."""
+    return np.mean([finite_mean(run[name], 1) for run in runs], axis=0)
 
 
-def paired(first: TypeMeans, second: TypeMeans) -> TypeMeans:
-    """`first` less `second`, for the types that both have."""
-    return {name: value - second[name] for name, value in first.items() if name in second}
+def type_means(run: Run, values: np.ndarray, category: str | None = None) -> np.ndarray:
+    """The mean of `values`, (tasks, ...), over each task type, of one category or of all: (types, ...)."""
+    kinds = run["kind"] if category is None else run["kind"][run["category"] == category]
+    means = [finite_mean(values[run["kind"] == kind], 0) for kind in dict.fromkeys(kinds.tolist())]
+    return np.reshape(means, (len(means), *values.shape[1:]))
 
 
-def _of(means: TypeMeans, category: str | None) -> list[float]:
-    return [value for (its, _), value in means.items() if category in (None, its)]
+def level(run: Run, values: np.ndarray, category: str | None = None) -> Estimate:
+    """The mean of a value for each task, over all types or over those of one category."""
+    return mean(type_means(run, values, category), UNIT)
 
 
-def level(means: TypeMeans, category: str | None = None) -> Estimate:
-    """The mean over all types, or over those of one category."""
-    return mean(_of(means, category), UNIT)
-
-
-def contrast(means: TypeMeans, category: str = "reasoning") -> Estimate:
-    """The types of `category` less the factual ones, by Welch's test."""
-    return welch(_of(means, category), _of(means, "factual"), UNIT)
+def reasoning_less_recall(run: Run, values: np.ndarray) -> Estimate:
+    """Of a value for each task, by Welch's test on the task types."""
+    return welch(type_means(run, values, "reasoning"), type_means(run, values, "factual"), UNIT)

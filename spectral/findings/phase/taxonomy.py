@@ -1,51 +1,41 @@
-"""The shift in α from prompt to response, and the paper's three regimes."""
+"""The shift in α from prompt to response, and what is left of it without loops, length and repetition."""
 
-from spectral.analysis.estimate import Estimate
+from collections.abc import Sequence
+
+import numpy as np
+
+from spectral.analysis.estimate import Estimate, jackknife
 from spectral.evidence.format import Run
-from spectral.findings.phase.task_types import level, type_means
-from spectral.printed import paper
+from spectral.evidence.summaries import token_counts
+from spectral.findings.phase.task_types import UNIT, by_task, type_means
 
-REGIMES = ("expansion", "equilibrium", "compression")
-
-
-def regime(value: float) -> str:
-    """The paper's name for a shift of this size."""
-    threshold = paper("geometry")["taxonomy"]["threshold"]
-    expansion, equilibrium, compression = REGIMES
-    if value < -threshold:
-        return expansion
-    return compression if value > threshold else equilibrium
+_MATCHED = ("response_matched", "prompt_matched")
 
 
-def shift(run: Run, response: str = "response", prompt: str = "prompt") -> Estimate:
-    """Response α less prompt α, paired by task and averaged by type."""
-    return level(type_means(run, run[f"alpha.{response}"] - run[f"alpha.{prompt}"]))
+def shifts(runs: Sequence[Run], estimator: str, response: str = "response") -> np.ndarray:
+    """Response α less prompt α, by the `estimator` `alpha` or `paper_alpha`, averaged over runs: (tasks,)."""
+    return by_task(runs, f"{estimator}.{response}") - by_task(runs, f"{estimator}.prompt")
 
 
-def matched_shift(run: Run) -> Estimate:
-    """On as many tokens of the response as of the prompt, without the first token or loops."""
-    return shift(run, "response_matched", "prompt_matched")
+def looped_share(run: Run) -> float:
+    """The share of response tokens that come after a loop has begun."""
+    return 1 - float(run["unlooped_length"].sum() / max(run["response_length"].sum(), 1))
 
 
-def shift_as_printed(run: Run) -> Estimate:
-    """The shift under the paper's estimator."""
-    return level(type_means(run, run["as_printed.response"] - run["as_printed.prompt"]))
+def matched_shifts(runs: Sequence[Run]) -> np.ndarray:
+    """The shift between equally long spans with no loop, beside that in log distinct tokens: (tasks, 2)."""
+    response, prompt = (by_task(runs, f"alpha.{span}") for span in _MATCHED)
+    distinct = np.array([[counts.distinct for counts in token_counts(run, _MATCHED).values()] for run in runs])
+    variety = np.log(np.maximum(distinct, 1)).mean(0)
+    return np.column_stack([response - prompt, variety[0] - variety[1]])
 
 
-def context(run: Run) -> dict[str, float]:
-    """The lengths and loops that the shift may reflect."""
-    looping = run["unlooped_length"] < run["response_length"]
-    return {
-        "prompt tokens": float(run["prompt_length"].mean()),
-        "response tokens": float(run["response_length"].mean()),
-        "share of responses that loop": float(looping.mean()),
-    }
+def at_equal_repetition(run: Run, matched: np.ndarray) -> Estimate:
+    """Where the line through the task types' `matched_shifts` meets no shift in distinct tokens."""
 
+    def intercept(types: np.ndarray) -> float:
+        design = np.column_stack([np.ones(len(types)), types[:, 1]])
+        return float(np.linalg.lstsq(design, types[:, 0])[0][0])
 
-def controls(run: Run) -> dict[str, float]:
-    """The shift under each control by itself."""
-    return {
-        "no control": shift(run).value,
-        "first token out only": shift(run, prompt="prompt_tail").value,
-        "loops out only": shift(run, response="response_unlooped").value,
-    }
+    by_type = type_means(run, np.where(np.isfinite(matched[:, :1]), matched, np.nan))
+    return jackknife(intercept, by_type[np.isfinite(by_type).all(1)], UNIT)

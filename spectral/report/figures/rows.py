@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from spectral.analysis.estimate import Estimate
 from spectral.harness.claim import Finding
 from spectral.harness.row import Row
 from spectral.harness.wording import name_of
@@ -22,7 +21,7 @@ def draw_rows(finding: Finding, rows: Sequence[Row]) -> Iterator[Drawn]:
     for panel, quantity in zip(panels, quantities, strict=True):
         own = [row for row in drawn if row.quantity == quantity]
         estimates = {
-            name: {subjects[row.subject]: _estimate(row) for row in own if row.series == name}
+            name: {subjects[row.subject]: row.as_estimate for row in own if row.series == name}
             for name in series
         }
         printed = {
@@ -39,8 +38,3 @@ def draw_rows(finding: Finding, rows: Sequence[Row]) -> Iterator[Drawn]:
 
 def _label(row: Row) -> str:
     return "pooled" if row.is_pool else name_of(row.subject)
-
-
-def _estimate(row: Row) -> Estimate:
-    assert row.estimate is not None
-    return Estimate(row.estimate, *(row.interval or (row.estimate, row.estimate)))
