@@ -28,7 +28,7 @@ from spectral.recording.plan import model_plan
 HERE = Path(__file__).parent
 STOCK = "batched generate and svdvals"
 NEW_TOKENS = 200
-SETTLING, COUNTED = 60, 60
+SETTLING, COUNTED = 100, 80
 """Seconds of the large model's run that pass before its work is counted, and for which it is."""
 
 

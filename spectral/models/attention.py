@@ -76,7 +76,8 @@ class Attention:
         self._layer += 1
         shape = Shape(query.device, len(query) // len(keys), len(keys), keys.shape[1], keys.shape[2], window)
         if shape not in self._kernels:
-            in_place = self._pool is not None and query.is_cpu and query.dtype == keys.dtype == torch.float32
+            plain = all(part.is_cpu and part.dtype == torch.float32 for part in (query, keys, values))
+            in_place = plain and self._pool is not None
             self._kernels[shape] = _kernels(self._segments, shape, in_place=in_place)
         query, kernels = query.transpose(0, 1), self._kernels[shape]
         parts = [kernel(query, keys, values, scale) for kernel in kernels]

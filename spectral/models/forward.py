@@ -47,6 +47,8 @@ class Forward:
         with (
             suppress(_NoLogitsWanted),
             torch.inference_mode(),
+            # Code that was compiled before a hook was added never calls it.
+            torch.compiler.set_stance("force_eager"),
             _evaluating(self._modules),
             _without_cudnn(),
             capturing(self.blocks, keep),

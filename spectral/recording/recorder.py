@@ -50,10 +50,7 @@ class Recorder:
         self._share_of_memory = 1.0
 
     def shares(self) -> list[list[int]]:
-        """The tasks of each job. Those that begin alike go together, the longest first.
-
-        So a lack of memory shows at once.
-        """
+        """The tasks of each job: those that begin alike, longest first so a lack of memory shows soon."""
         prefixes = shared_prefixes([item.prompt for item in self.encoded])
         groups: dict[tuple[int, ...], list[int]] = {}
         for row in sorted(range(len(self.lengths)), key=lambda row: -self.lengths[row]):
@@ -107,13 +104,11 @@ class Recorder:
     def _record(self, tasks: Sequence[int], room: Room, done: dict[int, Numbers], report: Report) -> None:
         """Adds each task to `done` as it ends, and reports how many are done, counting fractions."""
         rows = [self._row(task) for task in tasks]
+        shared = [len(prefix) for prefix in shared_prefixes([row.prompt for row in rows])]
         unmeasured = dict(enumerate(rows))
 
         def stepped() -> None:
-            report(
-                len(done)
-                + 0.9 * sum(len(row.logprobs) / row.limit for row in unmeasured.values() if row.limit)
-            )
+            report(len(done) + sum(_share_fed(row, shared[at]) for at, row in unmeasured.items()))
 
         ends = prompts.end_tokens(self.model.network, self.model.tokenizer)
         for at, transcript in decoding.transcribe(self.model.network, rows, ends, room, stepped):
@@ -136,3 +131,8 @@ class Recorder:
             f"{self.tasks[task].id}, of up to {self.lengths[task]:,} tokens. Unless another program holds "
             f"the memory, it needs {fewer}a shorter text, {lighter}or a larger device."
         )
+
+
+def _share_fed(row: Row, shared: int) -> float:
+    """How much of a task is done while it is in the model, if it runs to its limit. Measuring is the rest."""
+    return 0.8 * max(0, row.fed - shared) / (row.longest - shared)

@@ -143,6 +143,13 @@ def test_the_model_is_left_as_it_was():
     assert model.config._attn_implementation == "sdpa"
 
 
+def test_a_model_that_was_compiled_in_place_runs_its_plain_code():
+    model, prompts = tiny_model(layers=1), prompts_of(6, 4)
+    model.model.compile(backend=lambda *_: pytest.fail("compiled code would miss the hooks"))
+    for pairs in ([(prompts[0], [])], [(prompt, []) for prompt in prompts]):
+        check(tiny_model(layers=1), next(decoding.read(model, pairs)))
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_sixteen_bit_models_decode(dtype):
     model = tiny_model("qwen2").to(dtype)
