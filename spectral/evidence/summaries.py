@@ -28,7 +28,7 @@ def stored_spans(run: Run) -> list[str]:
 
 def summaries(run: Run) -> dict[str, np.ndarray]:
     """Each (tasks, layers), by `<name>.<span>`. A run that stores none has those of its singular values."""
-    found = {}
+    found: dict[str, np.ndarray] = {}
     for span in stored_spans(run):
         stored = {name: run[f"{name}.{span}"] for name in SUMMARIES if f"{name}.{span}" in run}
         if not stored and f"singular_values.{span}" in run:

@@ -49,6 +49,6 @@ def _suits(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> bool:
     )
     if not plain or weight.ndim != 2 or (bias is not None and bias.shape != weight.shape[:1]):
         return False
-    wanted = torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
+    wanted = torch.backends.mkldnn.is_available() and bool(torch.backends.mkldnn.enabled)
     only_values = not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"))
     return wanted and only_values and inputs.shape[:-1].numel() >= _FEWEST_ROWS

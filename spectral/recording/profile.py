@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-import torch
 
 from spectral.errors import SpectralError
 from spectral.models import decoding
@@ -130,8 +129,7 @@ def read_each(
             pairs = [
                 (sequences[at][:1], sequences[at][1:]) if scores else (sequences[at], []) for at in batch
             ]
-            # Compiled code would skip the hooks, or be compiled again for each new shape.
-            with torch.compiler.set_stance("force_eager"), QuickProducts():
+            with QuickProducts():
                 for at, transcript in zip(batch, decoding.read(model, pairs, scores=scores), strict=True):
                     results[at] = measure(transcript)
                     done += len(sequences[at])

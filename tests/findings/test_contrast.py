@@ -12,6 +12,7 @@ from synthetic import run_of
 
 from spectral.analysis.adjustment import adjusted_difference
 from spectral.errors import SpectralError
+from spectral.evidence.index import twin_of
 from spectral.evidence.store import record
 from spectral.findings.phase.contrast import contrast_alpha, two_groups
 from spectral.regression.signature import default_texts
@@ -166,7 +167,8 @@ def test_the_command_gives_json_words_and_a_figure(measured, tiny_folder, tmp_pa
     assert "<svg" in (tmp_path / "layers.svg").read_text()
 
     assert status_of("twin", measured.path, "--model", tiny_folder) == 0
-    assert "untrained twin" in capsys.readouterr().out
+    assert "an untrained twin: a control" in summary(twin_of(measured))
+    capsys.readouterr()
     assert status_of(*asked) == 0
     said = capsys.readouterr().out
     assert "none" not in said and "\n007 " in said and "\x1b" not in said

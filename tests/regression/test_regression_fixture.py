@@ -22,7 +22,7 @@ USERS_TEST = """
 import users
 
 def test_model(spectral_regression):
-    spectral_regression.check(users.model, users.tokenizer)
+    spectral_regression.check(users.model, users.tokenizer, users.prompts)
 """
 
 
@@ -57,7 +57,7 @@ def perturb(model, layer, share):
 @pytest.fixture
 def users_suite(pytester, monkeypatch, tokenizer):
     """What the user's test reads, its baseline's path, and a way to run it."""
-    users = SimpleNamespace(model=tiny_model(), tokenizer=tokenizer)
+    users = SimpleNamespace(model=tiny_model(), tokenizer=tokenizer, prompts=TEXTS)
     monkeypatch.setitem(sys.modules, "users", users)
     pytester.makepyfile(test_mine=USERS_TEST)
     baseline = pytester.path / "spectral_baselines" / "test_mine" / "test_model.json"
@@ -93,6 +93,7 @@ def test_the_life_of_a_baseline(users_suite):
 
 def test_a_first_version_baseline_compares_and_says_what_it_cannot_see(users_suite):
     users, baseline, run = users_suite
+    users.prompts = None
     baseline.parent.mkdir(parents=True)
     baseline.write_bytes(VERSION_1.read_bytes())
     run(
@@ -245,7 +246,8 @@ def test_no_two_checks_share_a_file(tmp_path, tokenizer):
 def test_smollm2_passes_until_one_block_is_perturbed():
     folder = downloaded("smol135m").folder
     model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-    tokenizer, texts, threads = AutoTokenizer.from_pretrained(folder), TEXTS[-2:], torch.get_num_threads()
+    tokenizer, threads = AutoTokenizer.from_pretrained(folder), torch.get_num_threads()
+    texts = [TEXTS[-2][:120], TEXTS[-1][:160]]
     baseline = take_signature(model, tokenizer, texts)
     torch.set_num_threads(2 if threads == 1 else 1)
     try:
