@@ -190,8 +190,7 @@ class Follower:
             if not call.started:
                 raise _refusal(_UNSEEN)
             call.token_chosen = True
-            # A sequence alone is never fed after its end, except where a GPU's stop is noticed a step late.
-            if len(done) > 1 or not done.is_cpu:
+            if not done.is_cpu or any(done.tolist()):  # Looking would make a GPU wait.
                 self._keep(~done[:, None])
 
     def _decoding_step(self, call: _Call) -> Step | None:
@@ -214,8 +213,7 @@ class Follower:
         elif self._generation is not None and (new := self._added(cache, past, ids, batch, count)):
             generation, fresh = self._generation, False
             if new == 1 and ids is not None:
-                for end in self._ends:
-                    self._keep(ids[:, -1:] != end)
+                self._notice_ends(ids)
         else:
             generation, fresh, new = self._open(), True, count
         self._length, self._batch, self._ids = past + count, batch, ids
@@ -232,6 +230,11 @@ class Follower:
             generation.resume(cache, earlier)
         valid = None if attended is None else attended[:, -new:]
         return Step(generation, batch, new, valid, self._alive, fresh or new > 1 or call is not None)
+
+    def _notice_ends(self, ids: Tensor) -> None:
+        if not ids.is_cpu or any(row[-1] in self._ends for row in ids.tolist()):
+            for end in self._ends:
+                self._keep(ids[:, -1:] != end)
 
     def _keep(self, going: Tensor) -> None:
         self._alive = going if self._alive is None else self._alive & going

@@ -101,7 +101,7 @@ class Monitor:
         with ExitStack() as changes:
             changes.enter_context(uncompiled())
             for name, method in _FOLLOWED_METHODS.items():
-                changes.enter_context(wrapped(self._model, name, partial(self._follow, method)))
+                changes.enter_context(wrapped(self._model, name, self._following(method)))
             for block in self._blocks:
                 changes.enter_context(wrapped(block, CALL, self._run_block))
             changes.enter_context(wrapped(self._stack, CALL, self._run_stack))
@@ -193,8 +193,8 @@ class Monitor:
             follower = self._local.follower = Follower(self._begin, self._names, self._ends)
         return follower
 
-    def _follow(self, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        return method(self._follower(), *args, **kwargs)
+    def _following(self, method: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *args, **kwargs: method(self._follower(), *args, **kwargs)
 
     def _run_block(self, run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         output = run(*args, **kwargs)

@@ -18,7 +18,10 @@ _changing = Lock()
 
 
 class _Wrapper(partial[Any]):
-    __wrapped__: Callable[..., Any]
+    @property
+    def __wrapped__(self) -> Any:
+        """Where `inspect.signature` looks."""
+        return self.args[0]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         # A copy of the model must run its own method, and is not being watched.
@@ -39,8 +42,8 @@ class _Slot:
             return  # Someone else has replaced it since, and theirs stays.
         outer = self._method
         for around in self.arounds:
-            inner, outer = outer, _Wrapper(around, outer)
-            outer.__wrapped__ = inner
+            # A plain `partial` is quicker to call, and torch leaves `CALL` out of a copy by itself.
+            outer = partial(around, outer) if self._name == CALL else _Wrapper(around, outer)
         self._installed = outer if self.arounds else self._own
         if self._installed is None:
             del self._attributes[self._name]
