@@ -1,10 +1,8 @@
 """Window α of batched sequences that arrive a few tokens at a time, with padding anywhere."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -135,7 +133,7 @@ class WindowStream:
             batch, _, hidden = like.shape
             room = max(BUFFER, min(_MOST_POSITIONS, _SPARE_BYTES // (self.layers * like[:, 0].nbytes)))
             with torch.inference_mode(False):  # Or a stream begun in that mode could not be read outside it.
-                self._states = _allocated(like, self._kept + room, self.layers, batch, hidden)
+                self._states = like.new_empty(self._kept + room, self.layers, batch, hidden)
                 self._slots = self._states.view(len(self._states), -1, 1, hidden)
             self._every_row = like.new_ones(batch, 1, dtype=torch.bool)
             self._kept_valid = like.new_zeros(batch, self._kept, dtype=torch.bool)
@@ -210,14 +208,6 @@ class WindowStream:
         except SpectralError:
             return _refuse  # On reading: a monitor must not stop the generation that it watches.
         return lambda: alpha
-
-
-def _allocated(like: Tensor, *shape: int) -> Tensor:
-    if not like.is_cpu:
-        return like.new_empty(shape)
-    # NumPy asks for huge pages and torch does not. Touching small ones costs four times the copying itself.
-    memory = np.empty(math.prod(shape) * like.element_size(), np.uint8)
-    return torch.from_numpy(memory).view(like.dtype).view(shape)
 
 
 def _refuse() -> Tensor:
