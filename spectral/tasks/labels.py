@@ -7,14 +7,18 @@ from itertools import accumulate
 from spectral.tasks.grading import grade
 from spectral.tasks.task import Task
 
-GRADER = 1
+GRADER = 2
 """The grader's version, stored with each run. Raise it whenever `label` can give another result."""
 
 
 def label(task: Task, pieces: Sequence[str], *, thinking: bool) -> tuple[int, bool, int]:
-    """The label (-1 for none), whether an answer is known to be there, and the tokens before it."""
+    """The label (-1 for none), whether an answer is known to be there, and the tokens before it.
+
+    `thinking` says that the prompt left the model inside its thinking tags.
+    """
     opening = "<think>" if thinking and task.response is None else ""
-    found = grade(opening + "".join(pieces), task.answers, task.prompt) if task.answers else None
+    question = task.prompt[task.question_offset :]
+    found = grade(opening + "".join(pieces), task.answers, question) if task.answers else None
     start = None if found is None or found.start is None else found.start - len(opening)
     before = len(pieces) if start is None else bisect_right(list(accumulate(map(len, pieces))), start)
     if task.correct is not None:

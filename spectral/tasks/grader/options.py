@@ -1,0 +1,73 @@
+"""Lettered lists of options, in a prompt or repeated in a response."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+_LABEL = re.compile(r"(?<![^\s*])(?:\(([A-Za-z])\)|([A-Za-z])\)|([A-Z])[.:])\**(?= +\S)")
+_JOINED = re.compile(r"\W*(?:(?:or|and|nor)\W*)?")
+_ENDORSED = re.compile(r"(?<!not )\b(?:correct|answer|right)\b|[✓✔✅]", re.IGNORECASE)
+_LONGEST_OPTION = 1000
+
+
+class Option(NamedTuple):
+    """Its letter, where its label starts, and where its text starts and ends."""
+
+    letter: str
+    label: int
+    start: int
+    end: int
+
+
+def _lists(text: str) -> Iterator[list[Option]]:
+    """Each run of two or more labels that count up from A."""
+    runs: list[list[re.Match[str]]] = []
+    for label in _LABEL.finditer(text):
+        last = runs[-1][-1] if runs else None
+        if last and label.lastindex == last.lastindex and ord(_letter(label)) == ord(_letter(last)) + 1:
+            runs[-1].append(label)
+        elif _letter(label) in "Aa" and not (last and _inside_option(text, last, label)):
+            runs.append([label])
+    for run in runs:
+        if len(run) > 1:
+            limits = [*(label.start() for label in run[1:]), len(text)]
+            yield [_option(text, label, limit) for label, limit in zip(run, limits, strict=True)]
+
+
+def _letter(label: re.Match[str]) -> str:
+    return label[label.lastindex or 0]
+
+
+def _inside_option(text: str, last: re.Match[str], label: re.Match[str]) -> bool:
+    """Whether a label is part of the option before it, as in "(C) both (A) and (B)"."""
+    between = text[last.end() : min(label.start(), last.end() + _LONGEST_OPTION)]
+    return text[last.start() - 1 : last.start()] == "\n" and "\n" not in between
+
+
+def _option(text: str, label: re.Match[str], limit: int) -> Option:
+    line = text[label.end() : min(limit, label.end() + _LONGEST_OPTION)].partition("\n")[0]
+    return Option(_letter(label).upper(), label.start(), label.end(), label.end() + len(line))
+
+
+@lru_cache(maxsize=64)
+def options_in(prompt: str) -> dict[str, str]:
+    """The text of each option by its letter. Earlier lists in a prompt belong to its examples."""
+    last = [[], *_lists(prompt)][-1]
+    return {letter: prompt[start:end].strip(" .,;?") for letter, _, start, end in last}
+
+
+def without_menus(text: str) -> str:
+    """A reply without the options that it merely lists or goes through, but for any that it endorses."""
+    characters = list(text)
+    for options in _lists(text):
+        # Two labels in a sentence are a comparison or a hedge.
+        if len(options) == 2 and "\n" not in text[options[0].end : options[1].label]:
+            continue
+        for _, label, start, end in options:
+            if not _ENDORSED.search(text, start, end) and not _JOINED.fullmatch(text, start, end):
+                # No label ends the last option, so its sentence does.
+                if label == options[-1].label:
+                    end = start + len(re.split(r"(?<=\w)\. ", text[start:end])[0])
+                characters[label:end] = " " * (end - label)
+    return "".join(characters)

@@ -1,0 +1,100 @@
+"""The part of a response that is addressed to the user.
+
+Text is blanked rather than removed, here and in the other modules, so that offsets stay the response's own.
+"""
+
+import re
+
+_TAGS = "think|thinking|thought|reasoning|reflection|analysis|scratchpad|seed:think"
+_THINKING = re.compile(
+    rf"(?P<opens><(?:{_TAGS})>|\[THINK\]|◁think▷|<unused94>|<\|channel>|\A\s*(?-i:analysis(?=[A-Z]))"
+    r"|<\|(?:think|begin_of_thought|start_thinking|inner_prefix)\|>|<\|channel\|>(?:analysis|commentary)"
+    r"|\A\s*Here (?:is my thought process|are my reasoning steps):)"
+    rf"|</(?:{_TAGS})>|\[/THINK\]|◁/think▷|<unused95>|<channel\|>|assistantfinal|\[BEGIN FINAL RESPONSE\]"
+    r"|<\|(?:/think|end_of_thought|end_thinking|inner_suffix)\|>|<\|channel\|>final"
+    r"|(?-i:Here is my response:)",
+    re.IGNORECASE,
+)
+_END_OF_TURN = re.compile(
+    r"<\|(?:im_end|endoftext|end_of_text|eot_id|end|return|user)\|>|<end_of_turn>|<turn\|>|</s>|<eos>"
+    r"|<｜end▁of▁sentence｜>|\[END FINAL RESPONSE\]"
+)
+_MARKUP = re.compile(r"<\|\w{1,30}\|>|</?(?:response|output|solution|b|strong|p)>|<<[^<>\n]{1,80}>>|```\w*")
+_NEXT_QUESTION = re.compile(
+    r"^[ \t#*]{0,8}(?i:(?:(?:next |new )?(?:question|problem|exercise)"
+    r"|q|user|human|instruction)[ \d]{0,4}[:.]"
+    r"|\[question\]|\{ ?\"question\")|(?<=[.\d] )(?:Question|Q):|(?<=[.\d])(?:Question|Human):",
+    re.MULTILINE,
+)
+_FIELD = r"""["'](?:{})["']\s{{0,9}}:\s{{0,9}}(?P<value>"(?:[^"\\]|\\.)*"|'[^'\n]*'|\[[^\[\]]*\]|[^\s,}}]+)"""
+_ANSWER_FIELDS = (
+    re.compile(_FIELD.format(r"final[_ ]?answer"), re.IGNORECASE),
+    re.compile(r"<(?:final_)?answer>(?P<value>(?:(?!</?(?:final_)?answer>).)*)", re.IGNORECASE | re.DOTALL),
+    re.compile(r"<\|begin_of_box\|>(?P<value>.{1,999}?)<\|end_of_box\|>"),
+    re.compile(_FIELD.format(r"(?:correct[_ ]?)?answer(?:[_ ]?(?:letter|choice))?"), re.IGNORECASE),
+    # Code has such keys too, so they count only in an object that opens the reply.
+    re.compile(
+        r"\A\s*(?:```json\s*)?\{.*?" + _FIELD.format("result|choice|option"), re.IGNORECASE | re.DOTALL
+    ),
+)
+PREAMBLE = re.compile(
+    r"[\s*]*(?:(?:let|sure|hmm+|ah|okay|ok|alright|well|certainly|of course|absolutely|good|great"
+    r"|thanks|hello)\b(?=[,.!'’]| (?:me|us|question|for)\b|$)(?![^.!?]*\b(?:is|was|it['’]s)\b)"
+    r"|(?:that|this|what|an?)\b.{0,30}\b(?:question|one)[.!]"
+    r"|I(?:['’]d| would| am|['’]m)(?: be)? (?:happy|glad)"
+    r"|I can help|#+ |.*:[\s*]*$)",
+    re.IGNORECASE,
+)
+"""How a sentence or a heading begins that only announces the answer."""
+
+
+def blank(text: str, start: int, end: int) -> str:
+    """The text with spaces from `start` to `end`."""
+    return text[:start] + " " * (end - start) + text[end:]
+
+
+def spaces(match: re.Match[str]) -> str:
+    """As many spaces as the match has characters, for `re.sub`."""
+    return " " * len(match[0])
+
+
+def reply(response: str) -> str:
+    """The response without its thinking, its control tokens and whatever follows its own turn."""
+    text = _without_thinking(response)
+    opening = len(text) - len(text.lstrip())
+    if end := _END_OF_TURN.search(text, opening):
+        text = text[: end.start()]
+    for question in _NEXT_QUESTION.finditer(text):
+        # Before anything has been said, this restates the question that was asked.
+        before = text[opening : question.start()].splitlines()
+        if len(before) > 9 or not all(PREAMBLE.match(line) for line in before if line.strip()):
+            text = text[: question.start()]
+            break
+    return _MARKUP.sub(spaces, _answer_field(text))
+
+
+def _without_thinking(response: str) -> str:
+    """Thinking that is never closed runs to the end; if it was never opened, the template opened it."""
+    kept: list[str] = []
+    position, thinking = 0, False
+    for tag in _THINKING.finditer(response):
+        passed = response[position : tag.start()]
+        shown = tag["opens"] and not thinking
+        if not tag["opens"] and not thinking:
+            kept = [" " * position]
+        kept += [passed if shown else " " * len(passed), spaces(tag)]
+        position, thinking = tag.end(), bool(tag["opens"])
+    return "".join(kept) + ("" if thinking else response[position:])
+
+
+def _answer_field(text: str) -> str:
+    """Only the field that is set apart for the answer, in JSON or between tags, if there is one."""
+    for pattern in _ANSWER_FIELDS:
+        if fields := [field for field in pattern.finditer(text) if field["value"].strip()]:
+            field = fields[-1]
+            value = field["value"]
+            if value[0] in "\"'":
+                value = " " + value[1:-1].replace("\\\\", " \\").replace('\\"', ' "')
+            # The shortest opening, "<answer>", leaves room for this marker.
+            return "Answer:".rjust(field.start("value")) + value
+    return text

@@ -1,0 +1,115 @@
+"""Splitting a reply into the statements that can hold its answer."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from spectral.tasks.grader.latex import boxes
+from spectral.tasks.grader.options import without_menus
+from spectral.tasks.grader.reply import reply, spaces
+
+_STOP = re.compile(
+    r"\n|。|\.(?=[*\"”']{0,3}(?:\s|$))[*\"”']{0,3}|[!?](?=\**(?:\s|$))(?! ?[\\=×/+]| [*-] ?\d)\**"
+    r"|[,;—–…-](?= ?(?:no,? |oh,? )?(?:wait|oops|sorry|I mean)\b)"
+)
+_ABBREVIATION = re.compile(
+    r"(?:\b[A-Z]|\b[A-Z][b-df-hj-np-tv-xz]{1,3}|\.[A-Za-z]|\b(?:vs?|etc|approx|ca?|no|vol|ft|op)"
+    r"|\b(?:Capt|Col|Gen|Gov|Sen|Rep|Rev|Prof|Pres|Adm|Maj|Lieut|Hon|Messrs|Mme|Mlle|Ste|Ave|Inc|Co|Corp|Bros"
+    r"|Dept|Univ|Vol|Op|Fig|Jan|Feb|Mar|Apr|Aug|Sept?|Oct|Nov|Dec))$"
+)
+_SENTENCE_OPENER = re.compile(
+    r"\s*(?:The|This|That|These|There|Then|It|Its|He|She|They|We|You|I|A|An|In|If|As|So|But|However|Thus"
+    r"|Therefore|Hence|Because|Since|Let|Wait|No|Actually|Options?|Answer|Final|Explanation|Note)\b(?!\.)"
+)
+_STEP = re.compile(r"\b(?i:step|statement|clue|premise|case|method) (?:\d{1,3}|[A-E])\b")
+_ITEM = re.compile(r"^[ \t*#]{0,8}(\d{1,3})[.)](?=[ *])", re.MULTILINE)
+_BULLET = re.compile(r"^[ \t]{0,8}[-*•](?= +\S)", re.MULTILINE)
+_YES_OR_NO = re.compile(r"\b(?:yes(?: or | and |/)no|true(?: or |/)false)\b", re.IGNORECASE)
+RETRACTION = re.compile(
+    r"[\s*(]*(?:(?:but|oh|hmm+|wait|actually|sorry|hold on)\b[\s,.!—–-]*){0,3}"
+    r"(?:(?:wait|actually|oh)[\s,.!—–-]+(?:no(?=[,.!:;—–]| -|$)"
+    r"|that(?:['’]s| is) (?:wrong|incorrect|not right))"
+    r"|no[\s,—–-]+(?:wait|sorry|actually)\b|oops\b|correction\b|scratch that|on second thoughts?|my mistake"
+    r"|edit:|I apologi[sz]e for (?:the|my) (?:error|mistake)"
+    r"|I (?:made (?:a|an) (?:mistake|error)|was wrong|forgot|misread|miscalculated|meant?\b)"
+    r"|(?:no|but|however|wait),? (?:that|this) (?:ignores|forgets|overlooks|misses|leaves out)"
+    r"|let me correct|(?:wait|actually|sorry),? (?=it(?:['’]s| is| should be) (?!right|correct|worth|also)))",
+    re.IGNORECASE,
+)
+"""How a statement begins that takes back what came before it."""
+ORDERED = re.compile(r"\b(?:sort|arrange|rank|alphabetical|reverse|(?<!any )order(?! to))", re.IGNORECASE)
+"""A prompt with these words wants a list in one order."""
+_ECHO_WORDS = 4
+"""A statement this long says nothing new if the prompt or the response already holds it."""
+
+
+@dataclass(frozen=True)
+class Statement:
+    """A sentence or a line, and its offset in the response."""
+
+    text: str
+    start: int
+
+    @property
+    def asks(self) -> bool:
+        """Whether it is a question, which asserts nothing."""
+        return self.text.rstrip("* ").endswith("?")
+
+    def after(self, offset: int) -> "Statement":
+        """The rest of it."""
+        return Statement(self.text[offset:], self.start + offset)
+
+
+def words(text: str) -> tuple[str, ...]:
+    """The words and digits of a text, without case."""
+    return tuple(re.findall(r"[^\W_]+", text.casefold()))
+
+
+def split(text: str) -> Iterator[Statement]:
+    """The sentences and lines of a text. A box is never split."""
+    edges = [edge for box in boxes(text) for edge in box]
+    ends = [
+        stop.end()
+        for stop in _STOP.finditer(text)
+        if bisect_right(edges, stop.start()) % 2 == 0 and not _abbreviates(text, stop)
+    ]
+    for start, end in zip([0, *ends], [*ends, len(text)], strict=True):
+        if piece := text[start:end].lstrip():
+            yield Statement(piece.rstrip(), end - len(piece))
+
+
+def _abbreviates(text: str, stop: re.Match[str]) -> bool:
+    """Whether this stop is part of a name or an abbreviation, as in "Capt. Vale" or "Help! was"."""
+    if stop[0][0] not in ".!?":
+        return False
+    before, after = text[max(stop.start() - 9, 0) : stop.start()], text[stop.end() : stop.end() + 20]
+    if re.search(r"\b[A-Z]\w*\.*$", before) and re.match(r" [a-z(]", after) and not after.startswith(" (A)"):
+        return True
+    if re.search(r"\b[Nn]os?$", before):
+        return re.match(r" ?\d{1,3}\b(?! ?[-+*/×=]| is\b)", after) is not None and before.strip() != "No"
+    return stop[0] == "." and _ABBREVIATION.search(before) is not None and not _SENTENCE_OPENER.match(after)
+
+
+def _without_numbering(text: str) -> str:
+    numbering = [match[1] for match in _ITEM.finditer(text)]
+    if "1" in numbering and ("2" in numbering or _ITEM.match(text.lstrip()) is None):
+        text = _ITEM.sub(spaces, text)
+    for pattern in (_STEP, _BULLET, _YES_OR_NO):
+        text = pattern.sub(spaces, text)
+    return text
+
+
+def statements(response: str, prompt: str) -> list[Statement]:
+    """What the reply says, without numbering, lists of options, loops and echoes of the prompt."""
+    asked = {words(statement.text) for statement in split(prompt)}
+    kept: list[Statement] = []
+    seen: set[tuple[str, ...]] = set()
+    for statement in split(without_menus(_without_numbering(reply(response)))):
+        if RETRACTION.match(statement.text):
+            seen.clear()
+        key, exact = words(statement.text), tuple(statement.text.rstrip(".").split())
+        if statement.asks or len(key) < _ECHO_WORDS or not (key in asked or exact in seen):
+            kept.append(statement)
+        seen.add(exact)
+    return kept
