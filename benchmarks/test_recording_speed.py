@@ -121,7 +121,7 @@ def test_share_of_the_product_rate(benchmark, downloaded, tmp_path):
 
     Nothing is stored, and nothing that the model says or computes is looked at.
     """
-    tasks = [{"prompt": one["question"], "answer": one["answer"]} for one in gsm8k()[800:1000]]
+    tasks = [{"prompt": one["question"], "answer": one["answer"]} for one in gsm8k()[100:]]
     settings = Settings(device="cpu", tasks=(task_file(tmp_path, tasks),), max_new_tokens=256)
     model = Model(downloaded("HuggingFaceTB/SmolLM2-1.7B-Instruct"), settings)
     plan = model_plan(model, settings.suite("problems"))

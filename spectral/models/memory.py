@@ -13,13 +13,17 @@ from spectral.errors import SpectralError
 
 PASS_TOKENS = 1024
 """The most tokens in one forward pass: enough to keep a processor busy, and few enough for their logits."""
-_MOST_ROWS = 128
+MOST_ROWS = 128
+"""The most sequences that run together, unless the user sets the batch size."""
 _SCORED_TOKENS = 128
 """Positions whose logits are scored together, in four float32 arrays."""
 _GATHERED = 2 * 2**26
 """The most of a layer's keys and values that attention copies at once."""
 _HOST_BATCH_BYTES = 4.5e9
-"""Larger batches gain little on a CPU, and this keeps a 1B model in float32 under 10 GB."""
+"""Larger batches gain little on a CPU, and this keeps a 1B model in float32 under 10 GB.
+
+A larger model may have as much again as its weights, or too few rows would share each reading of them.
+"""
 _USABLE = 0.85
 """The share of a GPU that is planned for. The rest is for the driver and for gaps in torch's allocator."""
 _LEAST_BATCH_BYTES = 2e9
@@ -105,7 +109,8 @@ def batch_rows(needs: Footprint, tokens: int, device: torch.device, device_map: 
     It goes by total memory and not by what is free, so that every process plans the same batches.
     """
     if on_host(device):
-        rows = min((memory(device)[1] - needs.weights) / 2, _HOST_BATCH_BYTES) // (tokens * needs.token)
+        budget = min((memory(device)[1] - needs.weights) / 2, max(_HOST_BATCH_BYTES, needs.weights))
+        rows = budget // (tokens * needs.token)
     else:
         total, weights = memory(device)[1], needs.weights
         if device_map:
@@ -114,7 +119,7 @@ def batch_rows(needs: Footprint, tokens: int, device: torch.device, device_map: 
         room = total * _USABLE - weights - needs.working
         # One row is kept for the finished transcript, which is copied out to be measured.
         rows = room // (tokens * needs.token) - 1
-    return max(1, min(_MOST_ROWS, int(rows)))
+    return max(1, min(MOST_ROWS, int(rows)))
 
 
 def weight_limits(needs: Footprint, device: torch.device, device_map: str) -> dict[int | str, int] | None:

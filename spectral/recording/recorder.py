@@ -12,7 +12,7 @@ from spectral.errors import SpectralError
 from spectral.evidence.store import Report
 from spectral.models import decoding, prompts
 from spectral.models.loading import Model, release_memory
-from spectral.models.memory import is_out_of_memory, on_host
+from spectral.models.memory import MOST_ROWS, is_out_of_memory, on_host
 from spectral.models.prefixes import shared_prefixes
 from spectral.models.rows import Room, Row
 from spectral.tasks.task import Task
@@ -20,7 +20,6 @@ from spectral.tasks.task import Task
 Numbers = dict[str, Any]
 """One task's row of each stored array."""
 
-_MOST_ROWS = 128
 _BATCHES_A_JOB = 6
 """A batch thins out at the end of its job, so a job should refill it several times."""
 _JOB_TASKS = 256
@@ -46,7 +45,7 @@ class Recorder:
     def __post_init__(self) -> None:
         self.lengths = [item.length + limit for item, limit in zip(self.encoded, self.limits, strict=True)]
         # A resumed run keeps its first jobs, but not their batch size. Lowered when memory runs out.
-        self._most_rows = self.model.settings.batch_size or _MOST_ROWS
+        self._most_rows = self.model.settings.batch_size or MOST_ROWS
         self._share_of_memory = 1.0
 
     def shares(self) -> list[list[int]]:
