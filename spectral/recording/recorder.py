@@ -12,7 +12,7 @@ from spectral.errors import SpectralError
 from spectral.evidence.store import Report
 from spectral.models import decoding, prompts
 from spectral.models.loading import Model, release_memory
-from spectral.models.memory import is_out_of_memory, on_host
+from spectral.models.memory import MOST_ROWS, is_out_of_memory, on_host
 from spectral.models.prefixes import shared_prefixes
 from spectral.models.rows import Room, Row
 from spectral.tasks.task import Task
@@ -20,7 +20,6 @@ from spectral.tasks.task import Task
 Numbers = dict[str, Any]
 """One task's row of each stored array."""
 
-_MOST_ROWS = 128
 _BATCHES_A_JOB = 6
 """A batch thins out at the end of its job, so a job should refill it several times."""
 _JOB_TASKS = 256
@@ -46,14 +45,11 @@ class Recorder:
     def __post_init__(self) -> None:
         self.lengths = [item.length + limit for item, limit in zip(self.encoded, self.limits, strict=True)]
         # A resumed run keeps its first jobs, but not their batch size. Lowered when memory runs out.
-        self._most_rows = self.model.settings.batch_size or _MOST_ROWS
+        self._most_rows = self.model.settings.batch_size or MOST_ROWS
         self._share_of_memory = 1.0
 
     def shares(self) -> list[list[int]]:
-        """The tasks of each job. Those that begin alike go together, the longest first.
-
-        So a lack of memory shows at once.
-        """
+        """The tasks of each job: those that begin alike, longest first so a lack of memory shows soon."""
         prefixes = shared_prefixes([item.prompt for item in self.encoded])
         groups: dict[tuple[int, ...], list[int]] = {}
         for row in sorted(range(len(self.lengths)), key=lambda row: -self.lengths[row]):
@@ -107,13 +103,11 @@ class Recorder:
     def _record(self, tasks: Sequence[int], room: Room, done: dict[int, Numbers], report: Report) -> None:
         """Adds each task to `done` as it ends, and reports how many are done, counting fractions."""
         rows = [self._row(task) for task in tasks]
+        shared = [len(prefix) for prefix in shared_prefixes([row.prompt for row in rows])]
         unmeasured = dict(enumerate(rows))
 
         def stepped() -> None:
-            report(
-                len(done)
-                + 0.9 * sum(len(row.logprobs) / row.limit for row in unmeasured.values() if row.limit)
-            )
+            report(len(done) + sum(_share_fed(row, shared[at]) for at, row in unmeasured.items()))
 
         ends = prompts.end_tokens(self.model.network, self.model.tokenizer)
         for at, transcript in decoding.transcribe(self.model.network, rows, ends, room, stepped):
@@ -136,3 +130,8 @@ class Recorder:
             f"{self.tasks[task].id}, of up to {self.lengths[task]:,} tokens. Unless another program holds "
             f"the memory, it needs {fewer}a shorter text, {lighter}or a larger device."
         )
+
+
+def _share_fed(row: Row, shared: int) -> float:
+    """How much of a task is done while it is in the model, if it runs to its limit. Measuring is the rest."""
+    return 0.8 * max(0, row.fed - shared) / (row.longest - shared)
