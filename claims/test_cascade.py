@@ -1,202 +1,174 @@
-"""G §4.5 and App. D: layers move together, less so the further apart they are."""
+"""G §4.5 and App. D: layers move together, less so the further apart they are, and less so in reasoning."""
 
 import math
-from itertools import combinations
+from itertools import combinations, compress
 
 import numpy as np
-from scipy.special import stdtr
 
 from spectral.findings.dynamics import cascade
-from spectral.findings.dynamics.cascade import layer_pairs
-from spectral.findings.dynamics.generations import before_loops
+from spectral.findings.dynamics.exponential import Exponential, fitted_tau, tau_error
 from spectral.harness import rules
+from spectral.harness.answers import Answer, Rows, Standing, Unanswered, standing
 from spectral.harness.claim import Finding
-from spectral.harness.details import with_interval
-from spectral.harness.rules import Judgement
-from spectral.harness.subjects import Subject, each_model, printed_for
+from spectral.harness.rules import SMALLEST_EFFECT, Judgement, Verdict
+from spectral.harness.subjects import Group, Subject, each_model, printed_for
+from spectral.harness.tracked import each_tracked_and_all, mostly_one, share_of_one, tracked_runs
+from spectral.harness.wording import number, with_range, would_decide
 from spectral.printed import paper, recompute
 
 PAPER = paper("dynamics")
-CURVE, TABLE = PAPER["exponential"], PAPER["table3"]
+CURVE, TABLE, DECOUPLING = PAPER["exponential"], PAPER["table3"], PAPER["decoupling"]
 DISTANCE = np.array([row["layers"][1] - row["layers"][0] for row in TABLE])
 RHO = [row["rho"] for row in TABLE]
 UNPRINTED = [b - a for a, b in combinations(PAPER["layers"], 2) if [a, b] not in [r["layers"] for r in TABLE]]
-OMITTED = "Table 3 omits two of the ten pairs"
-BAND = CURVE["tau"] - CURVE["tau_error"], CURVE["tau"] + CURVE["tau_error"]
+OMITTED = "Table 3 omits two of the ten pairs of layers, which may have been used"
+
+FALL = "fall in correlation from near to distant layers"
+BEYOND = "that fall, less a random walk's"
+LOOSER = "correlation of distant layers, reasoning less factual"
+AS_PRINTED, WITH_CONTROLS = "paper's protocol", "without loops or repeated tokens"
 
 finding = Finding(
     "cascade",
-    "Layers move together over about twenty layers",
-    section="G §4.5, App. D",
-    printed="ρ falls as exp(−d/τ), with τ = 19.8 ± 4.2 layers",
+    "α moves together in nearby layers, and reasoning loosens the link between distant ones",
+    section="Geometry of Thought §4.5",
+    printed="a correlation that fades over 19.8 of 36 layers; between distant ones, 0.11 lower in reasoning",
     order=5,
     headline=True,
     replicates=(PAPER["model"],),
-    figures="spectral.report.figures.cascade",
 )
 audit = printed_for(PAPER["model"])
-every_model = each_model("dynamics")
 its_model = each_model("dynamics", where=lambda model: model.name == PAPER["model"])
 
 
-def _tau(distance: np.ndarray, rho: np.ndarray) -> float:
-    return cascade.length_of(cascade.fit_exponential(distance, rho).rate)
+@finding.claim("falloff", "measured", each_tracked_and_all, quantity=FALL, series=AS_PRINTED)
+def test_falloff(models: Group) -> Judgement:
+    """Changes in α correlate more between near layers than between distant ones."""
+    runs = tracked_runs(models)
+    judgement = rules.direction(cascade.falloff(runs, cascade.measured), +1)
+    return judgement.beside(details=share_of_one(runs, cascade.measured))
 
 
-@finding.claim("tau", "paper", audit, lead=True)
+@finding.claim("tau", "measured", its_model, quantity="layers over which the correlation fades (τ)")
+def test_tau(model: Subject) -> Judgement:
+    """The correlation falls as exp(−distance/τ), with τ = 19.8 ± 4.2 layers."""
+    band = CURVE["tau"] - CURVE["tau_error"], CURVE["tau"] + CURVE["tau_error"]
+    tau = cascade.tau(model.run("dynamics"), cascade.measured)
+    return rules.number(tau, *band, null=math.inf).beside(CURVE["tau"])
+
+
+@finding.claim("walk", "controlled", each_tracked_and_all, lead=True, quantity=BEYOND, series=WITH_CONTROLS)
+def test_beyond_a_walk(models: Group) -> Judgement:
+    """Without loops or repeated tokens, it falls further than in a random walk whose layers are as alike."""
+    runs = tracked_runs(models)
+    sources = {"fall": cascade.controlled, "the walk's fall": cascade.walk}
+    details = {name: cascade.falloff(runs, source).value for name, source in sources.items()}
+    details |= share_of_one(runs, cascade.controlled)
+    if len(runs) == 1:
+        sources = {
+            "τ as the paper measures": cascade.measured,
+            "τ": cascade.controlled,
+            "the walk's τ": cascade.walk,
+        }
+        details |= {
+            name: cascade.tau(runs[0], source, interval=False).value for name, source in sources.items()
+        }
+    return rules.direction(cascade.falloff(runs, cascade.beyond_walk), +1).beside(details=details)
+
+
+def _looser(models: Group, correlations: cascade.Correlations) -> Judgement:
+    return rules.direction(cascade.decoupling(tracked_runs(models, cascade.CATEGORIES), correlations), -1)
+
+
+@finding.claim("decoupling", "measured", each_tracked_and_all, lead=True, quantity=LOOSER, series=AS_PRINTED)
+def test_decoupling(models: Group) -> Judgement:
+    """Distant layers correlate less in reasoning than in factual tasks."""
+    return _looser(models, cascade.measured).beside(DECOUPLING["distant"])
+
+
+@finding.claim(
+    "decoupling", "controlled", each_tracked_and_all, lead=True, quantity=LOOSER, series=WITH_CONTROLS
+)
+def test_decoupling_controlled(models: Group) -> Judgement:
+    """Distant layers correlate less in reasoning than in factual tasks, without loops or repeated tokens."""
+    return _looser(models, cascade.controlled)
+
+
+@finding.claim("tau", "paper", audit)
 def test_printed_tau(_: Subject) -> Judgement:
-    """Nonlinear least squares on Table 3 gives τ = 19.8."""
-    rho, printed = np.array(RHO), cascade.Exponential(CURVE["amplitude"], 1 / CURVE["tau"])
-    details = {
-        "standard error": cascade.tau_error(DISTANCE, rho, cascade.fit_exponential(DISTANCE, rho)),
-        "τ, log-linear": cascade.log_linear_tau(DISTANCE, rho),
-        "τ, if the omitted pairs were 0.25": _tau(np.r_[DISTANCE, UNPRINTED], np.r_[rho, 0.25, 0.25]),
-        "least standard error that they allow": cascade.tau_error(DISTANCE, rho, printed, UNPRINTED),
-    }
-    tau = recompute(lambda values: _tau(DISTANCE, values), RHO)
-    return rules.arithmetic(tau, CURVE["tau"], OMITTED).beside(details=details)
+    """An exponential fitted to the correlations of Table 3 fades over τ = 19.8 layers."""
+    return rules.arithmetic(recompute(lambda rho: fitted_tau(DISTANCE, rho), RHO), CURVE["tau"], OMITTED)
 
 
-@finding.claim("correlation", "paper", audit)
-def test_printed_correlation(_: Subject) -> Judgement:
-    """In Table 3, ln ρ correlates with distance at r = −0.72."""
-    r = recompute(lambda rho: np.corrcoef(DISTANCE, np.log(rho))[0, 1], RHO)
-    details = {"r of ρ itself": np.corrcoef(DISTANCE, RHO)[0, 1]}
-    return rules.arithmetic(r, CURVE["r"], OMITTED).beside(details=details)
-
-
-@finding.claim("significance", "paper", audit)
-def test_printed_significance(_: Subject) -> Judgement:
-    """On Table 3's eight pairs, r = −0.72 has p = 0.019."""
-
-    def p(r: float, pairs: int) -> float:
-        return float(2 * stdtr(pairs - 2, -abs(r) * math.sqrt((pairs - 2) / (1 - r**2))))
-
-    eight = recompute(lambda r: p(r[0], len(TABLE)), [CURVE["r"]])
-    details = {"p on ten pairs": p(CURVE["r"], len(TABLE) + len(UNPRINTED))}
-    return rules.arithmetic(eight, CURVE["p"], OMITTED).beside(details=details)
+@finding.claim("error", "paper", audit)
+def test_printed_error(_: Subject) -> Judgement:
+    """τ = 19.8 has a standard error of 4.2, given the best values for the two pairs that Table 3 omits."""
+    curve = Exponential(CURVE["amplitude"], 1 / CURVE["tau"])
+    least = recompute(lambda rho: tau_error(DISTANCE, rho, curve, UNPRINTED), RHO)
+    return rules.arithmetic(least, CURVE["tau_error"])
 
 
 @finding.claim("adjacent", "paper", audit)
 def test_printed_adjacent(_: Subject) -> Judgement:
-    """Table 3's pairs at distance 9 have the abstract's ρ = 0.84."""
-    rho = [
-        value for value, apart in zip(RHO, DISTANCE, strict=True) if apart == PAPER["adjacent"]["distance"]
-    ]
-    details = {"without the lowest of the three": float(np.mean(sorted(rho)[1:]))}
-    return rules.arithmetic(recompute(np.mean, rho), PAPER["adjacent"]["rho"]).beside(details=details)
+    """The three pairs in Table 3 that are 9 layers apart have the abstract's correlation of 0.84."""
+    adjacent = PAPER["adjacent"]
+    rho = list(compress(RHO, adjacent["distance"] == DISTANCE))
+    return rules.arithmetic(recompute(np.mean, rho), adjacent["rho"])
 
 
 @finding.claim("decoupling", "paper", audit)
 def test_printed_decoupling(_: Subject) -> Judgement:
-    """Table 3's Δρ averages −0.11 over distant pairs and −0.06 over near ones."""
-    printed, parts = PAPER["decoupling"], {}
-    for name, chosen in (
-        ("distant", printed["distance"] <= DISTANCE),
-        ("near", printed["distance"] > DISTANCE),
-    ):
-        deltas = [row["delta"] for row, kept in zip(TABLE, chosen, strict=True) if kept]
-        parts[name] = rules.arithmetic(recompute(np.mean, deltas), printed[name], OMITTED)
-    return rules.all_of(parts)
+    """In Table 3, reasoning changes the correlation of pairs under 18 layers apart by −0.06 on average."""
+    near = [row["delta"] for row in compress(TABLE, DECOUPLING["distance"] > DISTANCE)]
+    return rules.arithmetic(recompute(np.mean, near), DECOUPLING["near"], OMITTED)
 
 
-def _falloff(model: Subject, inside: bool) -> Judgement:
-    run = model.run("dynamics")
-    five = layer_pairs(run, inside=inside)
-    tau = cascade.tau(five)
-    details = {
-        "τ": with_interval(tau),
-        "τ/depth": tau.value / run["track"].shape[1],
-        "τ, log-linear": cascade.log_linear_tau(five.distance, five.average),
-        "τ, all pairs": with_interval(cascade.tau(layer_pairs(run, inside=inside, every=True))),
-    }
-    return rules.direction(cascade.fall(five), +1).beside(details=details)
+def answer(rows: Rows) -> Answer:
+    """The finding stands as the worse of its two parts does. There is room for what one of them needs."""
+    fall, fall_needs = _on_the_fall(rows)
+    link, link_needs = _on_the_link(rows)
+    worst_first = [Standing.REFUTED, Standing.EXPLAINED, Standing.INCONCLUSIVE, Standing.SUPPORTED]
+    verdict = min(fall.verdict, link.verdict, key=worst_first.index)
+    needs = (fall_needs or link_needs) if verdict == Standing.INCONCLUSIVE else ""
+    return Answer(verdict, f"{fall.text} {link.text} {needs}".rstrip())
 
 
-@finding.claim("falloff", "measured", every_model, lead=True, quantity="difference in ρ")
-def test_falloff(model: Subject) -> Judgement:
-    """Changes in α correlate more between near layers than between distant ones."""
-    return _falloff(model, inside=False)
-
-
-def _tau_as_printed(model: Subject, inside: bool) -> Judgement:
-    tau = cascade.tau(layer_pairs(model.run("dynamics"), inside=inside))
-    return rules.number(tau, *BAND, null=math.inf).beside(CURVE["tau"])
-
-
-@finding.claim("tau", "measured", its_model, lead=True, quantity="τ")
-def test_tau(model: Subject) -> Judgement:
-    """The correlation falls with τ = 19.8 ± 4.2 layers."""
-    return _tau_as_printed(model, inside=False)
-
-
-def _decoupling(model: Subject, inside: bool) -> Judgement:
-    run = model.run("dynamics")
-    pairs = layer_pairs(run, inside=inside)
-    shuffled = layer_pairs(run, inside=inside, track="track.shuffled_response")
-    details = {
-        "near pairs": with_interval(cascade.decoupling(pairs, distant=False)),
-        "response shuffled": with_interval(cascade.decoupling(shuffled)),
-        "before any loop": with_interval(cascade.decoupling(layer_pairs(before_loops(run), inside=inside))),
-    }
-    printed = PAPER["decoupling"]["distant"] if model.name == PAPER["model"] else ""
-    return rules.direction(cascade.decoupling(pairs), -1).beside(printed, details)
-
-
-@finding.claim("decoupling", "measured", every_model)
-def test_decoupling(model: Subject) -> Judgement:
-    """Distant layers are less coupled in reasoning than in recall."""
-    return _decoupling(model, inside=False)
-
-
-@finding.claim("order", "controlled", every_model, lead=True, quantity="difference in ρ")
-def test_beyond_shuffled(model: Subject) -> Judgement:
-    """The correlation falls further with distance than it does for the same states in a shuffled order."""
-    run = model.run("dynamics")
-    real, shuffled = (
-        layer_pairs(run, inside=True, track=name) for name in ("track", "track.shuffled_response")
+def _on_the_fall(rows: Rows) -> tuple[Answer, str]:
+    appears, survives = rows.deciding("falloff", "measured"), rows.deciding("walk", "controlled")
+    verdict = standing(appears.verdict, survives.verdict)
+    if appears.verdict != Verdict.SUPPORTED:
+        surely = "hardly more" if appears.verdict == Verdict.REFUTED else "not clearly more"
+        text = f"α is {surely} correlated in near layers than in distant ones: {with_range(appears)}."
+        return Answer(verdict, text + mostly_one(appears)), would_decide(appears, SMALLEST_EFFECT)
+    against = {
+        Verdict.SUPPORTED: "more than a random walk's",
+        Verdict.INCONCLUSIVE: "not clearly more than a random walk's",
+        Verdict.REFUTED: "but a random walk explains that, with",
+    }[survives.verdict]
+    own, walks = (
+        number(float(survives.details[name] or 0), signed=False) for name in ("fall", "the walk's fall")
     )
-    with_prompt = cascade.fall_beyond(layer_pairs(run), layer_pairs(run, track="track.shuffled"))
-    details = {
-        "fall, shuffled": with_interval(cascade.fall(shuffled)),
-        "τ, shuffled": with_interval(cascade.tau(shuffled)),
-        "with the prompt shuffled in": with_interval(with_prompt),
-    }
-    return rules.direction(cascade.fall_beyond(real, shuffled), +1).beside(details=details)
+    text = f"α's correlation between layers falls by {own} with distance, {against} {walks}."
+    needs = would_decide(survives, SMALLEST_EFFECT) if verdict == Standing.INCONCLUSIVE else ""
+    return Answer(verdict, text + mostly_one(survives)), needs
 
 
-@finding.claim("falloff", "controlled", every_model)
-def test_falloff_inside(model: Subject) -> Judgement:
-    """Near layers correlate more than distant ones in windows wholly inside the response."""
-    return _falloff(model, inside=True)
-
-
-@finding.claim("unlooped", "controlled", every_model, quantity="difference in ρ")
-def test_falloff_before_loops(model: Subject) -> Judgement:
-    """Near layers correlate more than distant ones inside the response, before it starts to loop."""
-    return rules.direction(cascade.fall(layer_pairs(before_loops(model.run("dynamics")), inside=True)), +1)
-
-
-@finding.claim("exponential", "controlled", every_model)
-def test_exponential(model: Subject) -> Judgement:
-    """Over all pairs of layers, an exponential explains more of the correlation than a line or a constant."""
-    pairs = layer_pairs(model.run("dynamics"), inside=True, every=True)
-    exponential, line = cascade.explained(pairs.distance, pairs.average)
-    # A true exponential of the printed τ is nearly straight over 36 layers, so any advantage counts.
-    parts = {
-        "R² beyond a line's": rules.direction(cascade.exponential_advantage(pairs), +1, smallest=0),
-        "fall, which a constant lacks": rules.direction(cascade.fall(pairs), +1),
-    }
-    return rules.all_of(parts).beside(details={"R², exponential": exponential, "R², line": line})
-
-
-@finding.claim("tau", "controlled", its_model)
-def test_tau_inside(model: Subject) -> Judgement:
-    """τ is 19.8 ± 4.2 layers in windows wholly inside the response."""
-    return _tau_as_printed(model, inside=True)
-
-
-@finding.claim("decoupling", "controlled", every_model)
-def test_decoupling_inside(model: Subject) -> Judgement:
-    """Distant layers are less coupled in reasoning than in recall, in windows wholly inside the response."""
-    return _decoupling(model, inside=True)
+def _on_the_link(rows: Rows) -> tuple[Answer, str]:
+    try:
+        appears, survives = rows.deciding("decoupling", "measured"), rows.deciding("decoupling", "controlled")
+    except Unanswered:
+        text = "Whether reasoning loosens it needs long responses to several reasoning and factual tasks."
+        return Answer(Standing.INCONCLUSIVE, text), ""
+    verdict = standing(appears.verdict, survives.verdict)
+    opening = {
+        Standing.SUPPORTED: "Reasoning does loosen distant layers",
+        Standing.EXPLAINED: "Reasoning only seems to loosen distant layers",
+        Standing.REFUTED: "Reasoning does not loosen distant layers",
+        Standing.INCONCLUSIVE: "Reasoning may loosen distant layers",
+    }[verdict]
+    text = (
+        f"{opening}: it changes their correlation by {with_range(appears)}, "
+        f"and by {number(survives.estimate)} without loops or repeats."
+    )
+    undecided = appears if appears.verdict == Verdict.INCONCLUSIVE else survives
+    return Answer(verdict, text), would_decide(undecided, SMALLEST_EFFECT)

@@ -1,89 +1,81 @@
 """G §4.6: α jumps between the steps of an argument. The paper prints no statistic, so there is no audit."""
 
-from spectral.analysis.estimate import Estimate
 from spectral.findings.dynamics import punctuation
-from spectral.findings.dynamics.generations import before_loops
-from spectral.harness import permuted, rules
+from spectral.harness import rules
+from spectral.harness.answers import Answer, Rows, Standing, standing
 from spectral.harness.claim import Finding
-from spectral.harness.details import with_interval
-from spectral.harness.rules import Judgement
-from spectral.harness.subjects import Subject, each_model
+from spectral.harness.rules import WORST_FIRST, Judgement, Verdict
+from spectral.harness.subjects import Group
+from spectral.harness.tracked import each_tracked_and_all, mostly_one, share_of_one, tracked_runs
+from spectral.harness.wording import with_range, would_decide
 
-SMALLEST_RATIO = 1.1
+SMALLEST = 0.1
+"""A tenth more movement than at the tokens compared."""
+RATIO = "movement of α at step boundaries, as a multiple of that at other tokens"
 
 finding = Finding(
     "punctuation",
-    "Spikes in α mark reasoning steps",
-    section="G §4.6, App. D.1",
-    printed="spikes of |∇α| coincide with step boundaries (examples, and no statistic)",
+    "α jumps between the steps of an argument",
+    section="Geometry of Thought §4.6",
+    printed="examples of jumps at “Step 2:”, “therefore” and paragraph breaks, and no statistic",
     order=6,
     headline=True,
     replicates=("qwenit3b",),
-    figures="spectral.report.figures.punctuation",
 )
-every_model = each_model("dynamics")
 
 
-def _larger(ratio: Estimate) -> Judgement:
-    return rules.direction(ratio, +1, smallest=SMALLEST_RATIO - 1, null=1)
+def _larger(models: Group, comparison: punctuation.Comparison) -> Judgement:
+    runs = tracked_runs(models)
+    judgement = rules.direction(punctuation.ratio(runs, comparison), +1, SMALLEST, null=1)
+    return judgement.beside(details=share_of_one(runs, comparison))
 
 
-def _at_boundaries(model: Subject, inside: bool) -> Judgement:
-    run = model.run("dynamics")
-    exact = punctuation.at_boundaries(run, inside=inside, exact=True).estimate
-    judgement = permuted.above(punctuation.at_boundaries(run, inside=inside), 1, SMALLEST_RATIO - 1)
-    return judgement.beside(details={"on the boundary tokens alone": with_interval(exact)})
+@finding.claim(
+    "boundaries", "measured", each_tracked_and_all, lead=True, quantity=RATIO, series="paper's protocol"
+)
+def test_boundaries(models: Group) -> Judgement:
+    """In reasoning, α moves more within a token of a step boundary than elsewhere."""
+    return _larger(models, punctuation.measured)
 
 
-def _onset(model: Subject, inside: bool) -> Judgement:
-    factual, reasoning = (
-        punctuation.onset(model.run("dynamics"), category, inside=inside)
-        for category in ("factual", "reasoning")
+@finding.claim(
+    "boundaries", "controlled", each_tracked_and_all, lead=True, quantity=RATIO, series="at equal repetition"
+)
+def test_boundaries_controlled(models: Group) -> Judgement:
+    """Before a response loops, α moves more at step boundaries than elsewhere, at equal repetition."""
+    return _larger(models, punctuation.controlled)
+
+
+@finding.claim(
+    "steps", "controlled", each_tracked_and_all, lead=True, quantity=RATIO, series="and against like tokens"
+)
+def test_steps(models: Group) -> Judgement:
+    """Likewise, α moves more at step boundaries than at like tokens that end no step, such as + against =."""
+    return _larger(models, punctuation.like_tokens)
+
+
+def answer(rows: Rows) -> Answer:
+    """It has to appear, and to survive both controls. The one that it fares worse under is quoted."""
+    appears = rows.deciding("boundaries", "measured")
+    controls = {
+        "Against like tokens that end no step, without loops and at equal repetition": "steps",
+        "Without loops and at equal repetition": "boundaries",
+    }
+    control, survives = min(
+        ((words, rows.deciding(part, "controlled")) for words, part in controls.items()),
+        key=lambda each: WORST_FIRST.index(each[1].verdict),
     )
-    return _larger(factual).beside(details={"in reasoning": with_interval(reasoning)})
-
-
-@finding.claim("boundaries", "measured", every_model, lead=True, quantity="ratio")
-def test_boundaries(model: Subject) -> Judgement:
-    """In reasoning, |∇α| is larger within a token of a step boundary than elsewhere."""
-    return _at_boundaries(model, inside=False).beside(details=punctuation.detection(model.run("dynamics")))
-
-
-@finding.claim("unlooped", "measured", every_model, quantity="ratio")
-def test_boundaries_before_loops(model: Subject) -> Judgement:
-    """|∇α| is larger at step boundaries than elsewhere, before a response starts to loop."""
-    return permuted.above(
-        punctuation.at_boundaries(before_loops(model.run("dynamics"))), 1, SMALLEST_RATIO - 1
+    verdict = standing(appears.verdict, survives.verdict)
+    opening = {
+        Standing.SUPPORTED: "α does mark steps.",
+        Standing.EXPLAINED: "The jumps come from the tokens, not the steps.",
+        Standing.REFUTED: "The paper's jumps do not stand out.",
+    }
+    text = (
+        f"At step boundaries α moves {with_range(appears, signed=False)} times as much as elsewhere. "
+        f"{control}, the ratio is {with_range(survives, signed=False)}.{mostly_one(survives)}"
     )
-
-
-@finding.claim("onset", "measured", every_model)
-def test_onset(model: Subject) -> Judgement:
-    """In a factual answer, |∇α| is larger over the first 15 tokens than later."""
-    return _onset(model, inside=False)
-
-
-@finding.claim("steps", "controlled", every_model, lead=True, quantity="ratio")
-def test_steps(model: Subject) -> Judgement:
-    """|∇α| is larger at step boundaries both than elsewhere and than at like tokens that end no step."""
-    alike = punctuation.against_lookalikes(model.run("dynamics"))
-    parts = {"against like tokens": _larger(alike), "against elsewhere": _at_boundaries(model, inside=True)}
-    return rules.all_of(parts).beside(details={"against like tokens": with_interval(alike)})
-
-
-@finding.claim("boundaries", "controlled", every_model)
-def test_boundaries_inside(model: Subject) -> Judgement:
-    """|∇α| is larger at step boundaries than elsewhere, in windows wholly inside the response."""
-    return _at_boundaries(model, inside=True)
-
-
-@finding.claim("echo", "controlled", every_model)
-def test_echo(model: Subject) -> Judgement:
-    """|∇α| is larger when a boundary is written than when it merely leaves the window, ten tokens later."""
-    return _larger(punctuation.against_echo(model.run("dynamics")))
-
-
-@finding.claim("onset", "controlled", every_model)
-def test_onset_inside(model: Subject) -> Judgement:
-    """In a factual answer, |∇α| is larger over the first 15 windows wholly inside the response than later."""
-    return _onset(model, inside=True)
+    if verdict in opening:
+        return Answer(verdict, f"{opening[verdict]} {text}")
+    undecided = survives if survives.verdict == Verdict.INCONCLUSIVE else appears
+    return Answer(verdict, f"{text} {would_decide(undecided, SMALLEST)}")

@@ -75,7 +75,7 @@ def test_boundaries_are_read_across_tokens():
 def test_lookalikes_end_no_step_and_keep_away_from_one():
     pieces = ["if", " a", " ==", " b", " +", " c", "\n", " d", "", " 3", " =", " 4", " e", " 5"]
     assert marked(boundaries(pieces), pieces) == [" ="]
-    assert marked(lookalikes(pieces), pieces) == ["if", " +", "\n", " 5"]
+    assert marked(lookalikes(pieces, boundaries(pieces)), pieces) == ["if", " +", "\n", " 5"]
 
 
 @pytest.mark.filterwarnings("error")

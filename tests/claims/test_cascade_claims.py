@@ -1,129 +1,203 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
-from planted_dynamics import PROMPT, changes, distances, dynamics_run
+from planted_dynamics import APART, PROMPT, repeating, tracked_run, walked_run
 from scipy.optimize import curve_fit
 from spectral.claims import test_cascade as claims
-from synthetic import claims_in, judge, subject_of
+from synthetic import answer_of, claims_in, judge, subject_of
 
+from spectral.evidence.arrays import MissingArray
 from spectral.findings.dynamics import cascade
-from spectral.harness.subjects import Subject
+from spectral.findings.dynamics.exponential import fit_exponential, tau_error
+from spectral.harness.subjects import Subject, joined
 
 pytestmark = pytest.mark.filterwarnings("error")
-APART = distances(36)
 FLAT = np.where(APART, 0.6, 1)
+SOLUTIONS = "smolit1p7b@gsm8k-0a1b2c"
 
 
 def falling(tau):
-    return np.exp(-APART / tau)
+    """In layers of 36, at the paper's five."""
+    layers = np.array([0, 9, 18, 27, 35])
+    return np.exp(-np.abs(layers - layers[:, None]) / tau)
 
 
-def planted(reasoning, factual=None, shuffled=FLAT, *, counts=(12, 8), tokens=300, seed=0):
-    rng = np.random.default_rng(seed)
+def changes(reasoning, factual=None, *, counts=(12, 8), tokens=400, seed=0):
+    """∇α with these correlations between layers."""
     truths = [reasoning] * counts[0] + [reasoning if factual is None else factual] * counts[1]
-    real = [changes(rng, truth, PROMPT + tokens) for truth in truths]
-    others = [changes(rng, shuffled, PROMPT + tokens) for _ in truths]
-    return dynamics_run(real, shuffled=others, reasoning=counts[0])
+    return np.linalg.cholesky(truths) @ np.random.default_rng(seed).normal(
+        size=(len(truths), 5, PROMPT + tokens)
+    )
 
 
-def verdict(test, run):
-    return judge(test, subject_of("qwenit3b", dynamics=run)).verdict
+def model(run, key="qwenit3b"):
+    return subject_of(key, **{run.manifest.suite: run})
 
 
-def test_target_layers_are_the_papers_at_any_size():
-    assert cascade.target_layers(36).tolist() == [0, 9, 18, 27, 35]
-    assert cascade.target_layers(16).tolist() == [0, 4, 8, 12, 15]
-    assert cascade.target_layers(2).tolist() == [0, 1]
+def leads(run):
+    return [claim.judge(joined([model(run)])).verdict for claim in claims_in(claims) if claim.lead]
 
 
-def test_correlations_are_pearsons_over_the_response_where_both_layers_have_a_value():
-    run = planted(falling(20), counts=(1, 0))
-    run["track"][0, 0, 100:120] = np.nan
-    for inside, start in ((False, PROMPT - 1), (True, PROMPT + 9)):
-        first, second = np.diff(run["track"][0, [0, 9], start:].astype(float))
+def answer(run, key="qwenit3b"):
+    return answer_of(claims, [model(run, key)])
+
+
+def test_correlations_are_pearsons_where_both_layers_have_a_value():
+    run = tracked_run(changes(falling(20), counts=(1, 0)))
+    run["windows"][0, 0, 100:120] = np.nan
+    for correlations, start in ((cascade.measured, PROMPT - 1), (cascade.controlled, PROMPT + 9)):
+        first, second = np.diff(run["windows"][0, :2, start:].astype(float))
         known = np.isfinite(first)
-        expected = np.corrcoef(first[known], second[known])[0, 1]
-        assert cascade.layer_pairs(run, inside=inside).rho[0, 0] == pytest.approx(expected)
+        (rho,) = correlations(run).values()
+        assert rho[0, 1] == pytest.approx(np.corrcoef(first[known], second[known])[0, 1])
+
+
+def test_each_basis_reads_its_own_estimator_and_no_other():
+    run = tracked_run(changes(falling(20)), paper_windows=tracked_run(changes(FLAT))["windows"])
+    assert (
+        cascade.falloff([run], cascade.measured).high < 0.02 < cascade.falloff([run], cascade.controlled).low
+    )
+    run = tracked_run(changes(FLAT))
+    del run.arrays["paper_windows"]
+    with pytest.raises(MissingArray):
+        cascade.measured(run)
 
 
 @pytest.mark.parametrize("tau", [3, 20, 200])
 def test_the_exponential_and_its_error_are_scipys(tau):
-    distance = APART[np.triu_indices(36, 1)]
+    distance = np.tile(np.arange(1, 36), 10)
     rho = 0.9 * np.exp(-distance / tau) + np.random.default_rng(0).normal(0, 0.05, len(distance))
     best, covariance = curve_fit(lambda d, a, t: a * np.exp(-d / t), distance, rho, (1, tau))
-    curve = cascade.fit_exponential(distance, rho)
+    curve = fit_exponential(distance, rho)
     assert (curve.amplitude, 1 / curve.rate) == pytest.approx(best, rel=1e-4)
-    assert cascade.tau_error(distance, rho, curve) == pytest.approx(covariance[1, 1] ** 0.5, rel=1e-3)
+    assert tau_error(distance, rho, curve, []) == pytest.approx(covariance[1, 1] ** 0.5, rel=1e-3)
 
 
-def test_a_planted_tau_is_covered_about_95_times_in_100():
-    """Generations differ in amplitude, as real ones do, which an interval over tokens or pairs would miss."""
-    rng, apart = np.random.default_rng(0), distances(5)
-    estimates = []
-    for _ in range(200):
-        truths = [np.where(apart, size * np.exp(-apart / 2.2), 1) for size in rng.uniform(0.6, 1, 20)]
-        run = dynamics_run([changes(rng, truth, PROMPT + 150) for truth in truths])
-        estimates.append(cascade.tau(cascade.layer_pairs(run)))
-    assert 0.91 <= np.mean([e.low <= 2.2 <= e.high for e in estimates]) <= 0.985
-    assert np.mean([e.value for e in estimates]) == pytest.approx(2.2, rel=0.02)
+@pytest.mark.parametrize(("tau", "verdict"), [(20, "supported"), (8, "refuted")])
+def test_a_planted_tau_is_found(tau, verdict):
+    judgement = judge(claims.test_tau, model(tracked_run(changes(falling(tau)))))
+    assert judgement.verdict == verdict
+    assert judgement.estimate.low < tau < judgement.estimate.high
 
 
-def test_a_true_cascade_supports_every_claim():
-    run = planted(falling(17), falling(25))
-    judged = [claim for claim in claims_in(claims) if claim.basis != "paper"]
-    assert {claim.judge(subject_of("qwenit3b", dynamics=run)).verdict for claim in judged} == {"supported"}
+def test_a_true_cascade_is_supported():
+    run = tracked_run(changes(falling(17), falling(25)))
+    assert set(leads(run)) == {"supported"}
+    assert answer(run).verdict == "supported"
 
 
-def test_equal_correlation_at_every_distance_refutes_every_claim():
-    run = planted(FLAT)
-    judged = [claim for claim in claims_in(claims) if claim.basis != "paper"]
-    assert {claim.judge(subject_of("qwenit3b", dynamics=run)).verdict for claim in judged} == {"refuted"}
+def test_equal_correlation_at_every_distance_is_refuted():
+    run = tracked_run(changes(FLAT))
+    assert set(leads(run)) == {"refuted"}
+    assert answer(run).verdict == "refuted"
 
 
-def test_a_fall_that_survives_shuffling_is_not_credited_to_the_order_of_tokens():
-    run = planted(falling(20), shuffled=falling(20))
-    assert verdict(claims.test_falloff, run) == "supported"
-    assert verdict(claims.test_beyond_shuffled, run) == "refuted"
+def test_a_fall_is_credited_where_reasoning_tightens_the_link():
+    found = answer(tracked_run(changes(falling(25), falling(17))))
+    assert found.verdict == "refuted"
+    assert ", more than a random walk's 0.0" in found.text and "does not loosen" in found.text
 
 
-def test_a_straight_fall_is_not_called_exponential():
-    assert verdict(claims.test_exponential, planted(1 - APART / 36)) == "refuted"
+def test_a_few_short_responses_are_inconclusive_and_say_what_would_decide():
+    run = tracked_run(
+        changes(falling(150), counts=(2, 2), tokens=40) + changes(np.eye(5), counts=(2, 2), tokens=40, seed=1)
+    )
+    assert set(leads(run)) == {"inconclusive"}
+    assert answer(run).verdict == "inconclusive"
+    assert answer(run).text.endswith("task types would decide it; there are 4.")
 
 
-def test_another_tau_is_refuted():
-    assert verdict(claims.test_tau, planted(falling(8))) == "refuted"
+@pytest.mark.parametrize("carried", [0.75, 0.9, 0.97])
+def test_the_walks_correlations_are_those_of_a_literal_walk_through_the_engine(carried):
+    run = walked_run(np.random.default_rng(1), np.tile(np.arange(420), (10, 1)), carried)
+    literal, simulated = (
+        np.mean(list(source(run).values()), 0) for source in (cascade.controlled, cascade.walk)
+    )
+    np.testing.assert_allclose(literal, simulated, atol=0.05)
+    assert judge(claims.test_falloff, joined([model(run)])).verdict == "supported"
+    assert leads(run)[0] == "refuted"
 
 
-def test_decoupling_that_comes_from_the_prompts_last_windows_fails_the_control():
+def test_a_walk_whose_factual_responses_repeat_more_is_explained():
     rng = np.random.default_rng(0)
-    real = np.array([changes(rng, falling(20), PROMPT + 500) for _ in range(20)])
-    real[12:, :, PROMPT + 2] += 30
-    run = dynamics_run(real)
-    assert verdict(claims.test_decoupling, run) == "supported"
-    assert verdict(claims.test_decoupling_inside, run) == "refuted"
+    run = walked_run(rng, repeating(rng, np.repeat([0.0, 0.12], 14)[:, None] * np.ones(500)), reasoning=14)
+    assert leads(run) == ["refuted", "supported", "refuted"]
+    assert answer(run).verdict == "explained"
 
 
 @pytest.mark.parametrize(
-    "shape", [(1, 36, 99), (20, 1, 99), (20, 2, 99), (20, 36, PROMPT + 5), (20, 36, PROMPT)]
+    "where", [slice(PROMPT, PROMPT + 10), slice(PROMPT + 400, None)], ids=["prompt", "loop"]
+)
+def test_effects_in_windows_that_touch_the_prompt_or_a_loop_fail_the_controls(where):
+    planted = changes(FLAT, counts=(24, 16), tokens=500)
+    planted[..., where] = 8 * changes(falling(10), falling(60), counts=(24, 16), tokens=500)[..., where]
+    run = tracked_run(planted, unlooped_length=np.full(40, 400))
+    assert leads(run) == ["refuted", "supported", "refuted"]
+    assert answer(run).verdict == "explained"
+
+
+def test_shorter_reasoning_is_not_taken_for_decoupling():
+    lengths = np.repeat([31, 100], [600, 400])
+    run = tracked_run(
+        changes(FLAT, counts=(600, 400), tokens=100), response_length=lengths, unlooped_length=lengths
+    )
+    assert set(leads(run)) == {"refuted"}
+
+
+def pooled(test, *models):
+    *_, pool = claims.each_tracked_and_all(SimpleNamespace(models=models))
+    return judge(test, pool).estimate
+
+
+def test_models_that_share_their_tasks_do_not_narrow_the_interval_by_agreeing():
+    run = tracked_run(changes(falling(17), falling(25)), kind=[f"type-{at // 2}" for at in range(20)])
+    for test in (claims.test_falloff, claims.test_decoupling):
+        one, three = (
+            judge(test, joined([model(run)])).estimate,
+            pooled(test, *(model(run, key) for key in "abc")),
+        )
+        assert (three.low, three.high, three.n) == pytest.approx((one.low, one.high, 10))
+
+
+def test_a_model_that_is_loosely_coupled_and_mostly_reasons_is_not_taken_for_decoupling():
+    loose = tracked_run(changes(np.eye(5)), unlooped_length=[400] * 14 + [0] * 6)
+    estimate = pooled(
+        claims.test_decoupling_controlled, model(loose, "a"), model(tracked_run(changes(FLAT)), "b")
+    )
+    assert estimate.low < 0 < estimate.high
+
+
+def test_solutions_to_a_task_file_decide_the_fall_and_count_in_place_of_their_models_own_run():
+    small, own = (tracked_run(changes(falling(17), falling(25), seed=seed)) for seed in range(2))
+    solutions = tracked_run(changes(FLAT, counts=(300, 0), tokens=200), task_file=True)
+    models = [model(small, "smol135m"), model(solutions, SOLUTIONS), model(own, "smolit1p7b")]
+    assert pooled(claims.test_falloff, *models).n == 320
+    assert pooled(claims.test_falloff, *models[:2]) == pooled(claims.test_falloff, *models)
+    assert pooled(claims.test_decoupling, *models) == pooled(claims.test_decoupling, *models[::2])
+    found = answer_of(claims, models)
+    assert found.verdict == "refuted" and "hardly more correlated" in found.text
+    assert "evidence is one model's" in found.text
+
+
+def test_a_task_file_without_categories_cannot_support_the_whole_finding():
+    found = answer(tracked_run(changes(falling(17)), task_file=True), SOLUTIONS)
+    assert found.verdict == "inconclusive"
+    assert "more than a random walk" in found.text and "reasoning and factual tasks" in found.text
+
+
+@pytest.mark.parametrize(
+    "shape", [(1, 5, 99), (20, 1, 99), (20, 2, 99), (20, 5, PROMPT + 5), (20, 5, PROMPT)]
 )
 def test_too_little_is_inconclusive_with_a_reason(shape):
-    model = subject_of("qwenit3b", dynamics=dynamics_run(np.random.default_rng(0).normal(size=shape)))
-    for claim in claims_in(claims):
-        if claim.basis != "paper":
-            judgement = claim.judge(model)
-            assert judgement.verdict == "inconclusive"
-            assert judgement.reason
+    run = tracked_run(np.random.default_rng(0).normal(size=shape))
+    assert set(leads(run)) == {"inconclusive"}
+    assert answer(run).text.startswith("This evidence cannot decide it: too few")
 
 
 def test_the_audit_recomputes_table_3():
-    model = Subject("qwenit3b")
-    tau = judge(claims.test_printed_tau, model)
-    assert tau.verdict == "inconclusive"
-    assert [tau.estimate.value, *tau.details.values()] == pytest.approx(
-        [22.55, 12.14, 19.93, 19.71, 7.83], abs=0.01
+    audits = [claim.judge(Subject("qwenit3b")) for claim in claims_in(claims) if claim.basis == "paper"]
+    assert [audit.verdict for audit in audits] == ["inconclusive", "refuted", "refuted", "inconclusive"]
+    assert [audit.estimate.value for audit in audits] == pytest.approx(
+        [22.55, 7.83, 0.7067, -0.0795], rel=1e-3
     )
-    assert judge(claims.test_printed_correlation, model).estimate.value == pytest.approx(-0.821, abs=1e-3)
-    assert judge(claims.test_printed_significance, model).details["p on ten pairs"] == pytest.approx(
-        0.019, abs=5e-4
-    )
-    assert judge(claims.test_printed_decoupling, model).estimate.value == pytest.approx(-0.0795)
-    assert judge(claims.test_printed_adjacent, model).verdict == "refuted"

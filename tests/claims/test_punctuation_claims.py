@@ -1,118 +1,119 @@
 import numpy as np
 import pytest
-from planted_dynamics import PROMPT, dynamics_run, text
+from planted_dynamics import ALIKE, PROMPT, STEPS, repeating, text, tracked_run, walked_run
 from spectral.claims import test_punctuation as claims
-from synthetic import claims_in, judge, subject_of
+from synthetic import answer_of, claims_in, subject_of
 
 from spectral.findings.dynamics import punctuation
-from spectral.findings.dynamics.generations import before_loops
+from spectral.findings.dynamics.generations import generations
+from spectral.harness.subjects import joined
 
 pytestmark = pytest.mark.filterwarnings("error")
-STEPS, ALIKE = ["\n\n", " ="], ["\n", " +"]
 
 
-def planted(*, at=(), size=4, echo=False, onset=0, shape=(20, 6, 400), seed=0):
-    """|∇α| is `size` times as large on the tokens `at`, and over the first `onset` tokens."""
+def planted(*, at=(), size=4, where=slice(None), shape=(20, 400), seed=0, **arrays):
+    """|∇α| is `size` times as large on the tokens `at`, in that part of each response."""
     rng = np.random.default_rng(seed)
-    count, layers, tokens = shape
+    count, tokens = shape
     pieces = np.array([text(rng, tokens) for _ in range(count)])
-    large = np.isin(pieces, at)
-    if echo:
-        large[:, 10:] |= large[:, :-10].copy()
-    large[:, :onset] = True
-    real = rng.normal(size=(count, layers, PROMPT + tokens))
-    real[..., PROMPT:] *= np.where(large, size, 1)[:, None]
-    return dynamics_run(real, pieces)
+    changes = rng.normal(size=(count, 5, PROMPT + tokens))
+    changes[..., PROMPT:][..., where] *= np.where(np.isin(pieces, at), size, 1)[:, None, where]
+    return tracked_run(changes, pieces=pieces, **arrays)
+
+
+def model(run, key="qwenit3b"):
+    return subject_of(key, **{run.manifest.suite: run})
 
 
 def verdicts(run):
-    model = subject_of("qwenit3b", dynamics=run)
-    return {claim.judge.__name__: claim.judge(model).verdict for claim in claims_in(claims)}
+    """The paper's protocol, the control for repetition, that for like tokens, and the finding."""
+    rows = [claim.judge(joined([model(run)])).verdict for claim in claims_in(claims)]
+    return [*rows, answer_of(claims, [model(run)]).verdict]
 
 
-def test_planted_punctuation_supports_every_claim():
-    assert set(verdicts(planted(at=STEPS, onset=25)).values()) == {"supported"}
+def test_planted_punctuation_is_supported_at_its_size():
+    run = planted(at=STEPS)
+    assert set(verdicts(run)) == {"supported"}
+    for comparison in (punctuation.measured, punctuation.controlled, punctuation.like_tokens):
+        # One token of the three that count as at a boundary moves four times as much.
+        assert punctuation.ratio([run], comparison).value == pytest.approx(2, rel=0.05)
 
 
-def test_noise_refutes_every_claim():
-    assert set(verdicts(planted(shape=(60, 12, 400))).values()) == {"refuted"}
+def test_noise_is_refuted():
+    assert set(verdicts(planted())) == {"refuted"}
+
+
+def test_a_few_short_responses_are_inconclusive_and_say_what_would_decide():
+    run = planted(at=STEPS, size=1.1, shape=(5, 60))
+    assert set(verdicts(run)) == {"inconclusive"}
+    assert answer_of(claims, [model(run)]).text.endswith("task types would decide it; there are 3.")
+
+
+def test_jumps_at_all_such_tokens_are_explained():
+    assert verdicts(planted(at=STEPS + ALIKE)) == ["supported", "supported", "refuted", "explained"]
+
+
+def test_jumps_only_once_a_response_loops_are_explained():
+    run = planted(at=STEPS, where=slice(300, None), unlooped_length=np.full(20, 300))
+    assert verdicts(run) == ["supported", "refuted", "refuted", "explained"]
+
+
+def test_a_random_walk_whose_boundaries_are_repeated_tokens_is_explained():
+    rng = np.random.default_rng(0)
+    pieces = np.array([text(rng, 400) for _ in range(20)])
+    chance = np.pad(np.where(np.isin(pieces, STEPS), 0.8, 0.05), ((0, 0), (PROMPT, 0)))
+    run = walked_run(rng, repeating(rng, chance), pieces=pieces, reasoning=20)
+    assert verdicts(run) == ["supported", "refuted", "refuted", "explained"]
+
+
+def test_a_repeat_is_marked_where_it_enters_the_window_and_where_its_twin_leaves():
+    run = planted(shape=(1, 60))
+    run["tokens"][0, PROMPT + 30] = run["tokens"][0, PROMPT + 27]
+    (response,) = generations(run, True)
+    assert {at: kind for at, kind in enumerate(response.repeats) if kind} == {30: 1, 37: 2}
+
+
+def test_rare_lookalikes_and_heavy_tails_do_not_bias_the_ratio():
+    rng = np.random.default_rng(0)
+    pieces = np.full((1000, 80), " a")
+    pieces[:, 12:60:5], pieces[:, 70] = " =", " +"
+    changes = np.exp(rng.normal(size=(1000, 1, PROMPT + 80)))
+    estimate = punctuation.ratio(
+        [tracked_run(changes, pieces=pieces, task_file=True)], punctuation.like_tokens
+    )
+    assert estimate.low < 1 < estimate.high < 1.1
 
 
 def test_noise_with_slow_swells_is_seldom_supported():
     supported = 0
     for seed in range(100):
         rng = np.random.default_rng(seed)
-        swell = np.exp(np.repeat(rng.normal(size=(12, 1, 17)), 10, axis=-1))
-        run = dynamics_run(
-            swell * rng.normal(size=(12, 2, 170)), [text(rng, 150) for _ in range(12)], reasoning=12
-        )
-        supported += punctuation.at_boundaries(run).p <= 0.025
-    assert supported <= 5
+        swell = np.exp(np.repeat(rng.normal(size=(6, 1, 17)), 10, axis=-1))
+        pieces = [text(rng, 150) for _ in range(6)]
+        run = tracked_run(swell * rng.normal(size=(6, 2, 170)), pieces=pieces, reasoning=6)
+        supported += punctuation.ratio([run], punctuation.like_tokens).low > 1
+    assert supported <= 6
 
 
-def test_the_ratio_is_the_planted_one():
-    run = planted(at=STEPS)
-    assert punctuation.at_boundaries(run, exact=True).estimate.value == pytest.approx(4, rel=0.05)
-    assert punctuation.at_boundaries(run).estimate.value == pytest.approx(2, rel=0.05)
+def test_factual_answers_are_left_out():
+    assert punctuation.ratio([planted(reasoning=7)], punctuation.measured).n == 7
 
 
-def test_spikes_at_all_such_tokens_are_not_credited_to_steps():
-    found = verdicts(planted(at=STEPS + ALIKE))
-    assert (found["test_boundaries"], found["test_steps"]) == ("supported", "refuted")
+def test_solutions_to_a_task_file_decide_what_the_small_models_leave_open():
+    few = planted(at=STEPS, size=1.1, shape=(5, 60))
+    small = [model(few, "smol135m"), model(few, "smol360m")]
+    assert answer_of(claims, small).text.endswith("there are 3.")
+    solutions = planted(at=STEPS, size=1.6, shape=(150, 200), task_file=True)
+    found = answer_of(claims, [*small, model(solutions, "smolit1p7b@gsm8k-0a1b2c")])
+    assert found.verdict == "supported" and "evidence is one model's" in found.text
 
 
-def test_an_odd_token_that_moves_alpha_as_much_on_leaving_fails_the_echo():
-    found = verdicts(planted(at=STEPS, echo=True))
-    assert (found["test_boundaries"], found["test_echo"]) == ("supported", "refuted")
-
-
-def test_an_onset_confined_to_windows_that_touch_the_prompt_fails_the_control():
-    found = verdicts(planted(onset=10, shape=(60, 12, 200)))
-    assert (found["test_onset"], found["test_onset_inside"]) == ("supported", "refuted")
-
-
-def test_detection_is_reported_beside_chance():
-    def detection(run):
-        return judge(claims.test_boundaries, subject_of("qwenit3b", dynamics=run)).details
-
-    found = detection(planted(at=STEPS))
-    assert min(found["precision"], found["recall"]) > 0.85
-    assert max(found["precision by chance"], found["recall by chance"]) < 0.3
-    astray = detection(planted(at=[" cat"], size=8))
-    assert astray["precision"] == pytest.approx(astray["precision by chance"], abs=0.1)
-    assert astray["recall"] == pytest.approx(astray["recall by chance"], abs=0.12)
-
-
-def test_spikes_from_a_repeated_token_are_counted_as_such():
-    real = np.ones((5, 2, PROMPT + 100))
-    real[..., [70, 77]] = 9
-    run = dynamics_run(real)
-    run["tokens"][:, 70] = run["tokens"][:, 67]  # Its twin leaves the window at 77.
-    found = punctuation.detection(run)
-    assert (found["share at a repeat"], found["share at a repeat by chance"]) == (1, pytest.approx(0.02))
-
-
-def test_the_side_figure_before_loops_ignores_what_follows():
-    run = planted(at=STEPS)
-    run["track"][..., PROMPT + 200 :] = planted(seed=1)["track"][..., PROMPT + 200 :]
-    early = punctuation.at_boundaries(before_loops(run)).estimate
-    assert punctuation.at_boundaries(run).estimate.high < early.low < 2 < early.high + 0.1
-
-
-def test_the_profile_peaks_where_a_boundary_enters_and_leaves():
-    lags = np.arange(-3, 14)
-    profile = punctuation.around_boundaries(planted(at=STEPS, echo=True), lags)
-    assert set(lags[np.argsort(profile)[-2:]]) == {0, 10}
-
-
-@pytest.mark.parametrize("shape", [(1, 6, 400), (20, 1, 4), (20, 6, 0)])
+@pytest.mark.parametrize("shape", [(1, 400), (20, 4), (20, 0)])
 def test_too_little_is_inconclusive(shape):
-    assert set(verdicts(planted(at=STEPS, shape=shape)).values()) == {"inconclusive"}
+    assert set(verdicts(planted(at=STEPS, shape=shape))) == {"inconclusive"}
 
 
 @pytest.mark.parametrize("value", [0.0, np.nan])
 def test_a_track_that_is_still_or_missing_is_inconclusive(value):
-    pieces = planted()["pieces"]
-    assert set(verdicts(dynamics_run(np.full((20, 3, PROMPT + 400), value), pieces)).values()) == {
-        "inconclusive"
-    }
+    run = tracked_run(np.full((20, 3, PROMPT + 400), value), pieces=planted()["pieces"])
+    assert set(verdicts(run)) == {"inconclusive"}

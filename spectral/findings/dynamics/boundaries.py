@@ -41,9 +41,9 @@ def boundaries(pieces: Sequence[str]) -> np.ndarray:
     return _marked(pieces, _STEPS)
 
 
-def lookalikes(pieces: Sequence[str]) -> np.ndarray:
-    """Line breaks, numbers and colons, conjunctions and operators away from any boundary: (kinds, tokens)."""
-    return _marked(pieces, _LOOKALIKES) & ~near(boundaries(pieces)).any(0)
+def lookalikes(pieces: Sequence[str], steps: np.ndarray) -> np.ndarray:
+    """Line breaks, numbers and colons, conjunctions and operators away from the `steps`: (kinds, tokens)."""
+    return _marked(pieces, _LOOKALIKES) & ~near(steps.any(0))
 
 
 def near(marks: np.ndarray) -> np.ndarray:

@@ -1,162 +1,118 @@
-"""How the correlation of ∇α between two layers falls with their distance (G §4.5, App. D)."""
+"""How the correlation ρ of ∇α between two layers falls with their distance (G §4.5, App. D)."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
-from itertools import combinations
 
 import numpy as np
 
-from spectral.analysis.estimate import Estimate, jackknife, line, mean, welch
-from spectral.analysis.steps import gradient
+from spectral.analysis.estimate import Estimate, jackknife, mean, welch
 from spectral.evidence.format import Run
-from spectral.findings.dynamics.generations import UNIT, generations
+from spectral.evidence.spans import tracked_layers
+from spectral.findings.dynamics.exponential import fit_exponential, length_of
+from spectral.findings.dynamics.generations import ByUnit, by_unit, generations, pooled, unit_name
+from spectral.findings.dynamics.walk import walk_correlation
 
-_TARGETS = np.array([0, 9, 18, 27, 35]) / 35
-_FEWEST_TOKENS = 10
-_GRID = np.linspace(-1, 1, 101)
-
-
-def target_layers(layers: int) -> np.ndarray:
-    """The paper's layers 0, 9, 18, 27 and 35 of 36, at the same relative places."""
-    return np.unique(np.round(_TARGETS * (layers - 1)).astype(int))
-
-
-@dataclass(frozen=True)
-class Pairs:
-    rho: np.ndarray
-    """(generations, pairs). A generation too short to give every pair a correlation is all NaN."""
-    distance: np.ndarray
-    distant: np.ndarray
-    """The pairs at least about half the model apart: 17 or more of 36 layers, among the paper's five."""
-    reasoning: np.ndarray
-
-    @property
-    def usable(self) -> np.ndarray:
-        return self.rho[np.isfinite(self.rho).all(1)]
-
-    @property
-    def average(self) -> np.ndarray:
-        """Each pair's ρ, over the generations."""
-        return self.usable.mean(0) if len(self.usable) else np.full(len(self.distance), np.nan)
-
-    def mean_rho(self, chosen: np.ndarray) -> np.ndarray:
-        """For each generation."""
-        return self.rho[:, chosen].mean(1) if chosen.any() else np.full(len(self.rho), np.nan)
+CATEGORIES = ("reasoning", "factual")
+Correlations = Callable[[Run], ByUnit]
+"""Gives each unit's ρ: (layers, layers)."""
+_FEWEST_TOKENS = 20
+"""A correlation over so many is biased by about 0.01 at most, so length cannot pass for an effect."""
 
 
-def _correlations(changes: np.ndarray) -> np.ndarray:
-    """Pearson's, over the tokens where both layers have a value: (layers, tokens) -> (layers, layers)."""
-    known = np.isfinite(changes).astype(float)
-    x = np.nan_to_num(changes)
+def _pearson(changes: np.ndarray) -> np.ndarray:
+    """Over the tokens where both layers have a value: (layers, tokens) -> (layers, layers)."""
+    finite = np.isfinite(changes)
+    known, x = finite.astype(float), np.where(finite, changes, 0)
     count, total = known @ known.T, x @ known.T
     with np.errstate(invalid="ignore", divide="ignore"):
         spread = (x * x) @ known.T - total**2 / count
         rho = (x @ x.T - total * total.T / count) / np.sqrt(spread * spread.T)
-    return np.where((count >= _FEWEST_TOKENS) & np.isfinite(rho), rho, np.nan)
+    return np.where(count >= _FEWEST_TOKENS, rho, np.nan)
 
 
 @cache
-def _matrices(run: Run, inside: bool, track: str) -> np.ndarray:
-    return np.array(
-        [
-            _correlations(gradient(g.track)[:, g.prompt_length + g.first(inside) :])
-            for g in generations(run, track)
-        ]
-    )
+def _each_response(run: Run, controlled: bool) -> list[np.ndarray]:
+    # A repeated token moves α in all layers at once, which would pass for coupling between them.
+    return [_pearson(one.changes[:, one.repeats == 0]) for one in generations(run, controlled)]
 
 
-def layer_pairs(run: Run, *, inside: bool = False, track: str = "track", every: bool = False) -> Pairs:
-    """The ten pairs of the paper's five layers, or those of `every` layer."""
-    matrices = _matrices(run, inside, track)
-    depth = matrices.shape[1]
-    layers = np.arange(depth) if every else target_layers(depth)
-    low, high = np.array(list(combinations(range(len(layers)), 2)), dtype=int).reshape(-1, 2).T
-    rho = matrices[:, layers[low], layers[high]]
-    rho[np.isnan(rho).any(1)] = np.nan
-    distant = high - low >= max(2, (len(layers) - 1) / 2)
-    return Pairs(rho, layers[high] - layers[low], distant, run["category"] == "reasoning")
+def _gathered(run: Run, controlled: bool, rho: Sequence[np.ndarray]) -> ByUnit:
+    return by_unit(zip((one.unit for one in generations(run, controlled)), rho, strict=True))
 
 
-def falls(pairs: Pairs) -> np.ndarray:
-    """Mean ρ of the near pairs less that of the distant ones, for each generation."""
-    return pairs.mean_rho(~pairs.distant) - pairs.mean_rho(pairs.distant)
+@cache
+def measured(run: Run) -> ByUnit:
+    """ρ by the paper's protocol."""
+    return _gathered(run, False, _each_response(run, False))
 
 
-def fall(pairs: Pairs) -> Estimate:
-    return mean(falls(pairs), UNIT)
+@cache
+def controlled(run: Run) -> ByUnit:
+    """ρ inside the response and before it loops, where no repeated token enters or leaves the window."""
+    return _gathered(run, True, _each_response(run, True))
 
 
-def fall_beyond(pairs: Pairs, shuffled: Pairs) -> Estimate:
-    """The fall, less that of the same generation's states in a shuffled order."""
-    return mean(falls(pairs) - falls(shuffled), UNIT)
+@cache
+def walk(run: Run) -> ByUnit:
+    """ρ of random walks with the similarity between layers of the responses that `controlled` rests on."""
+    rho = walk_correlation(run["layer_similarity"], run.protocol.window)
+    return _gathered(run, True, list(np.where(np.isfinite(_each_response(run, True)), rho, np.nan)))
 
 
-def decoupling(pairs: Pairs, distant: bool = True) -> Estimate:
-    """Δρ, reasoning less factual, over the distant pairs or the near ones."""
-    rho = pairs.mean_rho(pairs.distant == distant)
-    return welch(rho[pairs.reasoning], rho[~pairs.reasoning], UNIT)
+def beyond_walk(run: Run) -> ByUnit:
+    """Controlled ρ, less the walk's."""
+    return {unit: controlled(run)[unit] - rho for unit, rho in walk(run).items()}
 
 
-@dataclass(frozen=True)
-class Exponential:
-    amplitude: float
-    rate: float
-    """1/τ, which stays finite where ρ does not fall."""
-
-    def __call__(self, distance: np.ndarray) -> np.ndarray:
-        return self.amplitude * np.exp(-self.rate * distance)
-
-
-def fit_exponential(distance: np.ndarray, rho: np.ndarray) -> Exponential:
-    """Nonlinear least squares (App. D.2). The amplitude is linear, so only the rate is searched for."""
-    apart, group, count = np.unique(distance, return_inverse=True, return_counts=True)
-    if len(apart) < 2 or np.isnan(rho).any():
-        return Exponential(math.nan, math.nan)
-    total = np.bincount(group, rho)
-    centre, reach = 10 / apart[-1], 15 / apart[-1]
-    for _ in range(5):
-        rates = centre + reach * _GRID
-        curves = np.exp(-rates[:, None] * apart)
-        amplitudes = curves @ total / (curves**2 @ count)
-        best = np.argmax(amplitudes * (curves @ total))
-        centre, reach = rates[best], reach * (_GRID[1] - _GRID[0])
-    return Exponential(float(amplitudes[best]), float(centre))
+def _near_and_distant(units: ByUnit) -> ByUnit:
+    """The mean ρ of neighbours among the tracked layers, and that of all other pairs."""
+    if not units or len(next(iter(units.values()))) < 3:
+        return {}
+    rho = np.array(list(units.values()))
+    low, high = np.triu_indices(rho.shape[1], 2)
+    means = np.column_stack([np.diagonal(rho, 1, 1, 2).mean(1), rho[:, low, high].mean(1)])
+    return dict(zip(units, means, strict=True))
 
 
-def length_of(rate: float) -> float:
-    """τ, which is infinite where ρ does not fall."""
-    return math.inf if rate <= 0 else 1 / rate
+def falloff(runs: Sequence[Run], correlations: Correlations) -> Estimate:
+    """ρ of the near pairs less that of the distant ones."""
+    units = pooled(_near_and_distant(correlations(run)) for run in runs)
+    return mean([near - distant for near, distant in units.values()], unit_name(units))
 
 
-def tau(pairs: Pairs) -> Estimate:
-    """τ of the mean ρ, with the interval of its rate over generations."""
-    rate = jackknife(lambda rho: fit_exponential(pairs.distance, rho.mean(0)).rate, pairs.usable, UNIT)
+def _distant_by_category(units: ByUnit) -> list[list[float]]:
+    return [[rho[1] for unit, rho in units.items() if unit.category == name] for name in CATEGORIES]
+
+
+def decoupling(runs: Sequence[Run], correlations: Correlations) -> Estimate:
+    """ρ of the distant pairs, in reasoning less in factual tasks."""
+    if not runs:
+        return Estimate(math.nan, reason="it needs tasks in the categories reasoning and factual")
+    models = []
+    for run in runs:
+        units = _near_and_distant(correlations(run))
+        if all(sides := _distant_by_category(units)):
+            # Models differ in level, and in the tasks on which they write enough before looping.
+            level = np.mean([np.mean(side) for side in sides])
+            models.append({unit: rho - level for unit, rho in units.items()})
+    units = pooled(models)
+    reasoning, factual = _distant_by_category(units)
+    return welch(reasoning, factual, unit_name(units))
+
+
+def tau(run: Run, correlations: Correlations, *, interval: bool = True) -> Estimate:
+    """τ of the mean ρ, in layers. The interval is that of 1/τ, and takes a fit for each unit."""
+    layers = np.array(tracked_layers(run["alpha.whole"].shape[1]))
+    low, high = np.triu_indices(len(layers), 1)
+    units = correlations(run)
+
+    def rate_of(rho: np.ndarray) -> float:
+        return fit_exponential(layers[high] - layers[low], rho.mean(0)[low, high]).rate
+
+    rho = np.array(list(units.values()))
+    if units and not interval:
+        return Estimate(length_of(rate_of(rho)))
+    rate = jackknife(rate_of, rho, unit_name(units))
     return replace(rate, value=length_of(rate.value), low=length_of(rate.high), high=length_of(rate.low))
-
-
-def tau_error(distance: np.ndarray, rho: np.ndarray, curve: Exponential, unseen: Sequence[int] = ()) -> float:
-    """The least-squares standard error of τ. Pairs at `unseen` distances are taken to lie on the curve."""
-    every = np.concatenate([distance, unseen])
-    jacobian = np.column_stack([curve(every) / curve.amplitude, curve(every) * every * curve.rate**2])
-    variance = np.square(rho - curve(distance)).sum() / (len(every) - 2)
-    return math.sqrt(variance * np.linalg.inv(jacobian.T @ jacobian)[1, 1])
-
-
-def log_linear_tau(distance: np.ndarray, rho: np.ndarray) -> float:
-    """From a line through ln ρ; NaN if a correlation is not positive."""
-    return length_of(-line(distance, np.log(rho), "pairs").slope.value) if (rho > 0).all() else math.nan
-
-
-def explained(distance: np.ndarray, rho: np.ndarray) -> tuple[float, float]:
-    """R² of the exponential and of a line. That of a constant is 0."""
-    if len(np.unique(distance)) < 3 or not np.ptp(rho) > 0:
-        return math.nan, math.nan
-    residual = rho - fit_exponential(distance, rho)(distance)
-    return float(1 - np.square(residual).mean() / rho.var()), line(distance, rho, "pairs").r2
-
-
-def exponential_advantage(pairs: Pairs) -> Estimate:
-    """R² of the exponential less that of a line; each has two parameters."""
-    return jackknife(lambda rho: np.subtract(*explained(pairs.distance, rho.mean(0))), pairs.usable, UNIT)

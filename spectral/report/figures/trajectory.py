@@ -1,26 +1,20 @@
 """One generation, token by token: the counterpart of G's Figures 5 and 6."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter1d
 
-from spectral.analysis.steps import movement, spikes
-from spectral.evidence.format import Run
+from spectral.analysis.steps import movement
+from spectral.evidence.spans import tracked_layers
 from spectral.findings.dynamics.boundaries import boundaries
-from spectral.findings.dynamics.cascade import target_layers
-from spectral.findings.dynamics.generations import generations
-from spectral.harness.subjects import Subject
-from spectral.printed import paper
-from spectral.report.figures.style import COLOURS, Drawn, canvas, literal
+from spectral.report.figures.style import COLOURS, canvas, literal
 
 _SMOOTHING = 3
 """Tokens, and only for the eye (G App. B.2)."""
 _MOST_LABELS = 12
-_EXAMPLE_TOKENS = 150
-"""The length of the paper's own examples (App. D.1)."""
-SHADE = "#F6E3B4"
+_SHADE = "#F6E3B4"
 
 
 def draw_trajectory(
@@ -34,7 +28,7 @@ def draw_trajectory(
     figure, (levels, spread, change) = canvas(3, columns=1, width=10, height=2.3)
     response = np.asarray(track, dtype=float)[:, prompt_length:]
     tokens = np.arange(response.shape[1])
-    for row, colour in zip(target_layers(len(response)), COLOURS, strict=False):
+    for row, colour in zip(tracked_layers(len(response)), COLOURS, strict=False):
         levels.plot(tokens, response[row], color=colour, linewidth=0.6, alpha=0.4)
         levels.plot(tokens, _smoothed(response[row]), color=colour, label=f"layer {layers[row]}")
     levels.set_ylabel("window α")
@@ -46,7 +40,7 @@ def draw_trajectory(
     marked = np.flatnonzero(np.asarray(marks)[prompt_length:])
     steps = np.flatnonzero(boundaries(pieces)[:, : len(tokens)].any(0))
     full_height = change.get_xaxis_transform()
-    change.vlines(steps, 0, 1, SHADE, linewidth=2, transform=full_height, label="step boundary in the text")
+    change.vlines(steps, 0, 1, _SHADE, linewidth=2, transform=full_height, label="step boundary in the text")
     change.plot(tokens, moved, color=COLOURS[0], linewidth=1)
     change.plot(marked, moved[marked], "o", color=COLOURS[1], markersize=4, label="spike, from α alone")
     for at in _worth_labelling(marked[marked < len(pieces)], moved):
@@ -59,36 +53,6 @@ def draw_trajectory(
     for panel in (levels, spread, change):
         panel.set_xlim(-1, max(len(tokens), 1))
     return figure
-
-
-def example(name: str, runs: Mapping[Subject, Run], category: str, rank: int = 0) -> Iterator[Drawn]:
-    """A generation chosen without looking at α: the one at `rank`, by how many kinds of step it has.
-
-    It is the paper's model's if that was measured, and otherwise that of the largest chat model.
-    """
-
-    def likeness(model: Subject) -> tuple[bool, bool, float]:
-        spec = model.spec
-        return (
-            model.key == paper("dynamics")["model"],
-            bool(spec and spec.format == "chat"),
-            spec.billions if spec else 0,
-        )
-
-    model = max(runs, key=likeness)
-    shown = [g for g in generations(runs[model]) if g.category == category and g.pieces]
-    shown.sort(key=lambda g: -boundaries(g.pieces[:_EXAMPLE_TOKENS]).any(1).sum())
-    for g in shown[rank : rank + 1]:
-        track = g.track[:, : g.prompt_length + _EXAMPLE_TOKENS]
-        figure = draw_trajectory(track, range(len(track)), g.prompt_length, g.pieces, spikes(track))
-        figure.suptitle(literal(f"{model.key}: {g.id}"))
-        yield Drawn(
-            name,
-            f"One {category} generation, up to its first {_EXAMPLE_TOKENS} tokens. Top: window α at five "
-            "layers, raw and smoothed. Middle: its variance over all layers. Bottom: |∇α| with the detected "
-            "spikes, and the step boundaries of the text.",
-            figure,
-        )
 
 
 def _smoothed(values: np.ndarray) -> np.ndarray:
