@@ -166,6 +166,8 @@ def _on_the_link(rows: Rows) -> tuple[Answer, str]:
         Standing.REFUTED: "Reasoning does not loosen distant layers",
         Standing.INCONCLUSIVE: "Reasoning may loosen distant layers",
     }[verdict]
+    if verdict == Standing.REFUTED and survives.verdict == Verdict.SUPPORTED:
+        opening = "Reasoning loosens distant layers only under our controls"
     text = (
         f"{opening}: it changes their correlation by {with_range(appears)}, "
         f"and by {number(survives.estimate)} without loops or repeats."

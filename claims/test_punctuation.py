@@ -66,10 +66,11 @@ def answer(rows: Rows) -> Answer:
         key=lambda each: WORST_FIRST.index(each[1].verdict),
     )
     verdict = standing(appears.verdict, survives.verdict)
+    holds = survives.verdict == Verdict.SUPPORTED
     opening = {
         Standing.SUPPORTED: "α does mark steps.",
         Standing.EXPLAINED: "The jumps come from the tokens, not the steps.",
-        Standing.REFUTED: "The paper's jumps do not stand out.",
+        Standing.REFUTED: f"α {'marks steps only under our controls' if holds else 'does not mark steps'}.",
     }
     text = (
         f"At step boundaries α moves {with_range(appears, signed=False)} times as much as elsewhere. "

@@ -43,7 +43,7 @@ def boundaries(pieces: Sequence[str]) -> np.ndarray:
 
 def lookalikes(pieces: Sequence[str], steps: np.ndarray) -> np.ndarray:
     """Line breaks, numbers and colons, conjunctions and operators away from the `steps`: (kinds, tokens)."""
-    return _marked(pieces, _LOOKALIKES) & ~near(steps.any(0))
+    return _marked(pieces, _LOOKALIKES) & ~near(steps.max(0))
 
 
 def near(marks: np.ndarray) -> np.ndarray:
