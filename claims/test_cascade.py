@@ -24,7 +24,7 @@ UNPRINTED = [b - a for a, b in combinations(PAPER["layers"], 2) if [a, b] not in
 OMITTED = "Table 3 omits two of the ten pairs of layers, which may have been used"
 
 FALL = "fall in correlation from near to distant layers"
-BEYOND = "that fall, less a random walk's"
+BEYOND = "fall under the controls, less a random walk's"
 LOOSER = "correlation of distant layers, reasoning less factual"
 AS_PRINTED, WITH_CONTROLS = "paper's protocol", "without loops or repeated tokens"
 
