@@ -102,7 +102,7 @@ def _gains(
         rising = np.maximum.accumulate([size, gains - gains[0]], axis=1)
         table.append(np.interp(np.sqrt(shares), *rising))
     blend = np.array([np.interp(LEVELS, _BASELINE_LEVELS, node) for node in np.eye(len(_BASELINE_LEVELS))])
-    return list(np.moveaxis(table, 0, -1) @ blend)
+    return list(np.stack(table, axis=-1) @ blend)
 
 
 def _added_logit(baseline: np.ndarray, labels: np.ndarray, left: Residuals, found: Directions) -> np.ndarray:

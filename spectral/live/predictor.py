@@ -87,11 +87,12 @@ class Predictor(Strict):
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """The predictor that `save` wrote, in this release or an earlier one."""
 
-        def parse(stored: Content) -> Self:
-            require_checksum(stored["predictor"], stored["checksum"])
-            return cls.model_validate(stored["predictor"])
+        return _FILE.read(Path(path), cls._parsed)
 
-        return _FILE.read(Path(path), parse)
+    @classmethod
+    def _parsed(cls, stored: Content) -> Self:
+        require_checksum(stored["predictor"], stored["checksum"])
+        return cls.model_validate(stored["predictor"])
 
     def check(self, fingerprint: str, precision: str, window: int, layers: int | Sequence[int]) -> None:
         """Raises unless these are what it was fitted on. `layers` are those watched, or how many."""

@@ -53,7 +53,8 @@ def as_text(found: Signals) -> str:
     )
     baseline = (
         f"The baseline ({_baseline(found)}) has an AUC of {_shown(found.baseline)}. "
-        "Length and log-probability are each added to the rest of it."
+        "Length and log-probability are each added to the rest of it. What a signal adds is estimated for "
+        "unlimited problems, so it is not the difference of two AUCs fitted on these."
     )
     table = tabulate(rows, headers, disable_numparse=True)
     # A note may hold a command, which has to stay on one line.
