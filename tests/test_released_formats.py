@@ -45,7 +45,7 @@ def test_runs_are_refreshed_and_keep_their_transcripts(tmp_path):
     assert status_of("refresh", runs, "--model", STORED / "tiny", "--tasks", STORED / "sums.jsonl") == 0
     for suite in ("phase", "problems"):
         old, new = open_run(STORED / "runs" / suite), open_run(runs / suite)
-        assert staleness(new.manifest) is None and set(new.arrays) == set(old.arrays)
+        assert staleness(new.manifest) is None and set(new.arrays) >= set(old.arrays)
         verify(new)
         for name in ("tokens", "pieces", "alpha.whole", "cut_off"):
             np.testing.assert_array_equal(new[name], old[name])

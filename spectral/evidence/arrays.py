@@ -8,7 +8,7 @@ from spectral.evidence.spans import SPANS, paper_spans, spans_by_the_paper
 
 OF_SINGULAR_VALUES = ("effective_rank", "spectral_entropy", "participation_ratio", "matrix_entropy")
 SUMMARIES = (*OF_SINGULAR_VALUES, "uncentred_entropy", "first_token_ratio")
-"""Columns of a profile, and stored as `<name>.<span>` for the paper's three spans."""
+"""Columns of a profile, stored as `<name>.whole`. Those of the singular values are stored for all three spans."""
 _BY_SPAN = ("alpha", "r2", "rank", "distinct_tokens")
 """Each is stored as `<family>.<span>`, for any span."""
 _BEFORE_THE_ANSWER = (
@@ -18,8 +18,9 @@ _BEFORE_THE_ANSWER = (
     "hidden_score.whole_before_answer",
 )
 _OTHERS = (
-    *("entropies", "thinking", "windows", "paper_windows", "layer_similarity"),
-    *(f"{name}.{span}" for name in SUMMARIES for span in paper_spans(0, 0)),
+    *("entropies", "thinking", "guess_rate", "windows", "paper_windows", "layer_similarity"),
+    *(f"{name}.whole" for name in SUMMARIES),
+    *(f"{name}.{span}" for name in OF_SINGULAR_VALUES for span in paper_spans(0, 0)),
     *(f"{name}.{span}" for name in ("paper_alpha", "paper_r2") for span in spans_by_the_paper("phase")),
 )
 

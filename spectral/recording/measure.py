@@ -14,6 +14,7 @@ from spectral.recording.recorder import Numbers
 from spectral.recording.signals import answer_signals, signals
 from spectral.recording.spectra import overflow, paper_spectra, span_spectra
 from spectral.recording.tracks import paper_tracks, window_track
+from spectral.tasks.guessing import guess_rate
 from spectral.tasks.labels import label
 from spectral.tasks.task import Suite
 
@@ -44,7 +45,12 @@ class Measurement:
         """All that the grader decides. It needs no model."""
         thinking = self.encoded[row].thinking
         correct, parsed, answer_start = label(self.suite.tasks[row], pieces, thinking=thinking)
-        return {"correct": np.int8(correct), "parsed": parsed, "answer_start": np.int32(answer_start)}
+        return {
+            "correct": np.int8(correct),
+            "parsed": parsed,
+            "answer_start": np.int32(answer_start),
+            "guess_rate": np.float32(guess_rate(self.suite.tasks[row])),
+        }
 
     def numbers(self, row: int, transcript: Transcript) -> Numbers:
         """This task's row of each array."""

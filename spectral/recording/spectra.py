@@ -10,7 +10,7 @@ from spectral.engine.fit import Fit
 from spectral.engine.printed import printed_spans
 from spectral.engine.spans import Span, fit_spans
 from spectral.errors import SpectralError
-from spectral.evidence.arrays import SUMMARIES
+from spectral.evidence.arrays import OF_SINGULAR_VALUES, SUMMARIES
 from spectral.evidence.spans import paper_spans
 from spectral.models.capture import precision_name
 from spectral.models.decoding import Transcript
@@ -23,23 +23,24 @@ _PREDICTING = "whole_before_answer"
 def whole_spectrum(transcript: Transcript) -> dict[str, np.ndarray]:
     """The fit and the summaries of all of a transcript's tokens, each (layers,), unrounded."""
     whole = (0, transcript.states.shape[1])
-    (fit,) = _fits(transcript, [whole], [whole], [])
-    numbers = {"alpha": fit.alpha, "r2": fit.r2, "rank": fit.rank}
-    numbers |= _summaries(fit, _sizes(transcript.states))
+    (fit,) = _fits(transcript, [whole], [])
+    numbers = {"alpha": fit.alpha, "r2": fit.r2, "rank": fit.rank} | _summaries(fit, transcript.states)
     return {name: values.cpu().numpy() for name, values in numbers.items()}
 
 
 def span_spectra(transcript: Transcript, named: Mapping[str, Span]) -> Numbers:
     """The fit of each named span at every layer, and for the paper's three spans, the summaries too."""
-    summarised = {name: span for name, span in named.items() if name in paper_spans(0, 0)}
-    scored = [named[_PREDICTING]] if _PREDICTING in named else []
-    fits = _fits(transcript, list(named.values()), list(summarised.values()), scored)
-    tokens, sizes = [*transcript.prompt, *transcript.response], _sizes(transcript.states)
+    fits = _fits(transcript, list(named.values()), [named[_PREDICTING]] if _PREDICTING in named else [])
+    tokens = [*transcript.prompt, *transcript.response]
     numbers: Numbers = {}
     for (name, (start, stop)), fit in zip(named.items(), fits, strict=True):
         measured = {"alpha": fit.alpha, "r2": fit.r2}
-        if name in summarised:
-            measured |= {"singular_values": fit.singular_values, **_summaries(fit, sizes[:, start:stop])}
+        if name in paper_spans(0, 0):
+            measured |= {
+                measure: getattr(fit, measure) for measure in ("singular_values", *OF_SINGULAR_VALUES)
+            }
+        if name == "whole":
+            measured |= _summaries(fit, transcript.states)
         elif name == _PREDICTING:
             measured |= {"effective_rank": fit.effective_rank, "hidden_score": fit.hidden_score}
         numbers |= {f"{measure}.{name}": _stored(values) for measure, values in measured.items()}
@@ -48,22 +49,21 @@ def span_spectra(transcript: Transcript, named: Mapping[str, Span]) -> Numbers:
     return numbers
 
 
-def _fits(transcript: Transcript, spans: list[Span], summarised: list[Span], scored: list[Span]) -> list[Fit]:
+def _fits(transcript: Transcript, spans: list[Span], scored: list[Span]) -> list[Fit]:
+    # The uncentred entropy takes a second solve, and is about the first token, so only the whole text has it.
+    whole = [(0, transcript.states.shape[1])]
     try:
-        return fit_spans(transcript.states, spans, uncentred=summarised, scored=scored)
+        return fit_spans(transcript.states, spans, uncentred=whole, scored=scored)
     except SpectralError:
         raise overflow(transcript) from None
 
 
-def _sizes(states: Tensor) -> Tensor:
-    """(layers, tokens): each state's norm. In 16 bits the first token's could overflow."""
-    return torch.linalg.vector_norm(states, dim=-1, dtype=torch.promote_types(states.dtype, torch.float32))
-
-
-def _summaries(fit: Fit, sizes: Tensor) -> dict[str, Tensor]:
+def _summaries(whole: Fit, states: Tensor) -> dict[str, Tensor]:
     """All of `SUMMARIES`. The first token's size is over the others' mean, and NaN if there are none."""
+    # In 16 bits the first token's norm could overflow.
+    sizes = torch.linalg.vector_norm(states, dim=-1, dtype=torch.promote_types(states.dtype, torch.float32))
     ratio = sizes[:, :1].sum(1) / sizes[:, 1:].mean(1)
-    return {name: ratio if name == "first_token_ratio" else getattr(fit, name) for name in SUMMARIES}
+    return {name: ratio if name == "first_token_ratio" else getattr(whole, name) for name in SUMMARIES}
 
 
 def paper_spectra(transcript: Transcript, named: Mapping[str, Span]) -> Numbers:

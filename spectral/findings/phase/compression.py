@@ -29,5 +29,7 @@ def adjusted(texts: Sequence[Run], values: np.ndarray, *also_equal: np.ndarray) 
     if not set(PAPERS_GROUPS) <= set(groups_in(texts[0])):
         return Estimate(math.nan, unit=UNIT, reason="the texts do not hold both reasoning and recall")
     groups = two_groups(texts[0])
-    tokens, distinct = np.mean([token_counts(run, ["whole"])["whole"] for run in texts], axis=0)[:, groups.rows]
+    tokens, distinct = np.mean([token_counts(run, ["whole"])["whole"] for run in texts], axis=0)[
+        :, groups.rows
+    ]
     return replace(groups, tokens=tokens, distinct=distinct).controlled(values, *also_equal)

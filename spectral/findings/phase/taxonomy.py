@@ -25,7 +25,9 @@ def looped_share(run: Run) -> float:
 def matched_shifts(runs: Sequence[Run]) -> np.ndarray:
     """The shift between equally long spans with no loop, beside that in log distinct tokens: (tasks, 2)."""
     response, prompt = (by_task(runs, f"alpha.{span}") for span in _MATCHED)
-    distinct = np.array([[counts.distinct for counts in token_counts(run, _MATCHED).values()] for run in runs])
+    distinct = np.array(
+        [[counts.distinct for counts in token_counts(run, _MATCHED).values()] for run in runs]
+    )
     variety = np.log(np.maximum(distinct, 1)).mean(0)
     return np.column_stack([response - prompt, variety[0] - variety[1]])
 
