@@ -6,10 +6,9 @@ from spectral.findings.phase.task_types import by_task, level
 from spectral.harness import rules
 from spectral.harness.answers import Answer, Rows, Standing, standing
 from spectral.harness.claim import Finding
-from spectral.harness.details import with_interval
 from spectral.harness.rules import SMALLEST_EFFECT, Judgement, Verdict
 from spectral.harness.subjects import Group, Subject, each_model, each_model_and_all, printed_for
-from spectral.harness.wording import with_range, would_decide
+from spectral.harness.wording import with_interval, with_range, would_decide
 from spectral.models.registry import PAPER_MODELS
 from spectral.printed import paper, recompute
 
@@ -39,13 +38,21 @@ tabled = each_model("phase", where=lambda model: model.name in TABLE2)
 OWN = "own responses, as in the paper"
 
 
-@finding.claim("sign", "measured", each_model_and_all("phase", said_to_fall), lead=True, quantity=DELTA, series=OWN)
+@finding.claim(
+    "sign", "measured", each_model_and_all("phase", said_to_fall), lead=True, quantity=DELTA, series=OWN
+)
 def test_sign(models: Group) -> Judgement:
     """On a model's own responses, reasoning has a lower α than recall."""
     return rules.direction(delta(models.each("phase"), BY_THE_PAPER), -1)
 
 
-@finding.claim("exception", "measured", each_model("phase", lambda model: not said_to_fall(model)), quantity=DELTA, series=OWN)
+@finding.claim(
+    "exception",
+    "measured",
+    each_model("phase", lambda model: not said_to_fall(model)),
+    quantity=DELTA,
+    series=OWN,
+)
 def test_exception(model: Subject) -> Judgement:
     """In the instruct model of a pair, reasoning has a higher α than recall."""
     # Phi-3.5's printed effect is below the usual smallest one, and finding it again must not refute it.
@@ -76,10 +83,19 @@ def test_size(model: Subject) -> Judgement:
 @finding.claim("response_size", "measured", tabled, quantity="the same, on the response alone")
 def test_response_size(model: Subject) -> Judgement:
     """On the response alone, Δα is the one printed in Table 2."""
-    return rules.size(delta([model.run("phase")], "paper_alpha.response"), TABLE2[model.name]["response_delta"])
+    return rules.size(
+        delta([model.run("phase")], "paper_alpha.response"), TABLE2[model.name]["response_delta"]
+    )
 
 
-@finding.claim("fixed_texts", "controlled", each_model_and_all("texts"), lead=True, quantity=DELTA, series="fixed texts, controlled")
+@finding.claim(
+    "fixed_texts",
+    "controlled",
+    each_model_and_all("texts"),
+    lead=True,
+    quantity=DELTA,
+    series="fixed texts, controlled",
+)
 def test_fixed_texts(models: Group) -> Judgement:
     """On fixed texts, reasoning has a lower α at equal length, repetition and α of the untrained twin."""
     texts, twins = models.each("texts"), models.twins("texts")
@@ -97,7 +113,9 @@ def columns_differ(row: dict[str, float]) -> Estimate:
 @finding.claim("count", "paper", printed_for("table2"))
 def test_printed_count(_: Subject) -> Judgement:
     """Nine of the eleven models have a significantly lower α in reasoning."""
-    significant = [row for row in TABLE2.values() if row.get("p", row.get("p_below")) < STATED["significance"]]
+    significant = [
+        row for row in TABLE2.values() if row.get("p", row.get("p_below")) < STATED["significance"]
+    ]
     lower = sum(row["delta"] < 0 for row in significant)
     reason = f"Table 2 has {len(significant)} significant differences, of which {lower} are lower"
     return rules.statement(lower == STATED["significant"], reason, lower, len(TABLE2), "models")
@@ -110,7 +128,9 @@ def test_table2_columns(model: Subject) -> Judgement:
     judgement = rules.arithmetic(difference, TABLE2[model.key]["delta"])
     is_shift = rules.arithmetic(difference, TABLE7[model.key]["shift"]).verdict == Verdict.SUPPORTED
     if is_shift and judgement.verdict == Verdict.REFUTED:
-        return judgement.because("the columns differ by Table 7's shift, so they seem to be response and prompt α")
+        return judgement.because(
+            "the columns differ by Table 7's shift, so they seem to be response and prompt α"
+        )
     return judgement
 
 
@@ -129,7 +149,9 @@ def answer(rows: Rows) -> Answer:
     opening = {
         Standing.SUPPORTED: "It does, and not only through the text.",
         Standing.EXPLAINED: "α is lower in reasoning, but the text accounts for that.",
-        Standing.REFUTED: "It does not, nor does the paper say so of instruct models." if exception else "Not by any useful amount.",
+        Standing.REFUTED: "It does not, nor does the paper say so of instruct models."
+        if exception
+        else "Not by any useful amount.",
     }.get(verdict, "")
     ending = ""
     if verdict == Standing.INCONCLUSIVE:

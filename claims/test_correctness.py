@@ -1,26 +1,22 @@
-"""G §4.7 and App. E: α tells a right answer from a wrong one, before it is given."""
+"""Geometry of Thought, finding 7: α tells a right answer from a wrong one, before it is given."""
 
-from functools import partial
+import math
+from collections.abc import Callable
+from functools import partial, wraps
 from itertools import pairwise
 
 import numpy as np
 
-from spectral.analysis.estimate import line, mean
+from spectral.analysis.estimate import Estimate
 from spectral.findings.answers import correctness
-from spectral.findings.answers.problems import (
-    as_in_paper,
-    baselines,
-    before_answer,
-    held_out_auc,
-    outcomes,
-    over_baseline,
-)
-from spectral.harness import permuted, rules
+from spectral.findings.answers.problems import before_answer, over_baseline
+from spectral.findings.answers.signals import NAMES, against_rivals
+from spectral.harness import rules
+from spectral.harness.answers import Answer, Rows, Standing, standing
 from spectral.harness.claim import Finding
-from spectral.harness.details import with_interval
-from spectral.harness.rules import Judgement
-from spectral.harness.subjects import Catalog, Group, Subject, all_models, each_model, joined, printed_for
-from spectral.models.registry import MODELS
+from spectral.harness.rules import SMALLEST_EFFECT, Judgement, Verdict
+from spectral.harness.subjects import Group, Subject, all_models, each_model, printed_for
+from spectral.harness.wording import name_of, number, with_interval, with_range, would_decide
 from spectral.printed import paper, recompute, rounding
 
 PAPER = paper("prediction")
@@ -33,34 +29,109 @@ GAPS = {
     if "correct" in row
 }
 CHANCE, BAND, OOD_BAND = 0.5, 0.05, 0.10
+SMALLEST_CORRELATION = 0.1
+AUC, RARER = "AUC of α for a right answer", "answers of the rarer kind"
 
 finding = Finding(
     "correctness",
-    "α predicts whether the answer is right",
-    section="G §4.7, App. E",
-    printed="AUC 1.000 on Qwen2.5-7B, and 0.893 on average over six models",
+    "α predicts whether an answer is right",
+    section="Geometry of Thought §4.7",
+    printed="an AUC of 1.000 on Qwen2.5-7B, and of 0.893 on average over six models",
     order=7,
     headline=True,
     replicates=tuple(TABLE4),
-    figures="spectral.report.figures.correctness",
 )
 every_model = each_model("problems")
-transferring = each_model("ood", where=lambda model: model.name not in OOD or OOD[model.name]["auc"] > CHANCE)
-"""All but the model on which the paper itself reports no transfer."""
 
 
-def scored_models(catalog: Catalog) -> list[Group]:
-    return (
-        [joined(members)] if (members := [model for model in catalog.models if model.key in SCORED]) else []
+def unless_it_guesses(judge: Callable[[Subject], Judgement]) -> Callable[[Subject], Judgement]:
+    """A model whose right answers may all be guesses cannot speak to this finding, and is left out."""
+
+    @wraps(judge)
+    def guarded(model: Subject) -> Judgement:
+        guessing = correctness.why_guessing(model.run("problems"))
+        return rules.inconclusive(Estimate(math.nan), guessing) if guessing else judge(model)
+
+    return guarded
+
+
+@finding.claim("auc", "measured", every_model, lead=True, quantity=AUC, series="as in the paper")
+@unless_it_guesses
+def test_auc(model: Subject) -> Judgement:
+    """α of the best of four groups of layers tells right from wrong answers better than chance."""
+    phases = correctness.by_phase(model.run("problems"))
+    return rules.above(phases.best, CHANCE).beside(details={"best layers": phases.name})
+
+
+@finding.claim(
+    "size", "measured", each_model("problems", where=lambda model: model.name in SCORED), quantity=AUC
+)
+@unless_it_guesses
+def test_size(model: Subject) -> Judgement:
+    """That AUC is within 0.05 of the printed one."""
+    printed, best = SCORED[model.name]["auc"], correctness.by_phase(model.run("problems")).best
+    return rules.number(best.estimate, printed - BAND, min(printed + BAND, 1), CHANCE).beside(printed)
+
+
+@finding.claim(
+    "ood_size",
+    "measured",
+    each_model("ood", where=lambda model: model.name in OOD),
+    quantity="the same, on problems of other kinds",
+)
+@unless_it_guesses
+def test_ood_size(model: Subject) -> Judgement:
+    """Fitted on the 200 problems, the predictor has the printed AUC on 40 of other kinds, to within 0.10."""
+    printed, area = OOD[model.name]["auc"], correctness.transfer(model.run("problems"), model.run("ood"))
+    # For Qwen2.5-3B the paper itself reports no better than chance, so there is no effect to insist on.
+    null = CHANCE if printed > CHANCE else None
+    return rules.number(area, printed - OOD_BAND, printed + OOD_BAND, null).beside(printed)
+
+
+@finding.claim(
+    "gain",
+    "controlled",
+    every_model,
+    lead=True,
+    quantity="AUC added to task type, length and confidence",
+    series="before the answer",
+)
+@unless_it_guesses
+def test_gain(model: Subject) -> Judgement:
+    """Before the answer, α adds AUC to a model of task type, lengths and log-probability."""
+    problems = before_answer(model.run("problems"))
+    rarer = min(problems.labels.sum(), (~problems.labels).sum())
+    return rules.above(over_baseline(problems, problems.alpha)).beside(details={RARER: float(rarer)})
+
+
+@finding.claim("rivals", "controlled", every_model, quantity="AUC of α less a rival's")
+@unless_it_guesses
+def test_rivals(model: Subject) -> Judgement:
+    """Before the answer, α alone has a higher AUC than length, log-probability or a linear probe."""
+    problems = before_answer(model.run("problems"))
+    if problems.obstacle:
+        return rules.inconclusive(problems.obstacle)
+    areas, leads = against_rivals(problems)
+    strongest_first = sorted(leads, key=lambda key: leads[key].value)
+    judgement = rules.all_of(
+        {f"α less {NAMES[key]}": rules.direction(leads[key], +1) for key in strongest_first}
+    )
+    return judgement.beside(
+        details={f"AUC of {NAMES[key]}": with_interval(area) for key, area in areas.items()}
     )
 
 
-@finding.claim("mean", "paper", printed_for("table4"), lead=True)
+@finding.claim("lower", "controlled", all_models, quantity="correlation of α with a right answer")
+def test_lower(models: Group) -> Judgement:
+    """Over the models that beat guessing, right answers have a lower α in late layers, other things equal."""
+    runs = [run for run in models.runs("problems", least=2).values() if not correctness.why_guessing(run)]
+    return rules.direction(correctness.pooled_correlation(runs), -1, SMALLEST_CORRELATION)
+
+
+@finding.claim("mean", "paper", printed_for("table4"))
 def test_printed_mean(_: Subject) -> Judgement:
     """Table 4's AUCs average 0.893, with 0.5 entered for a model that got nothing right."""
-    recomputed = recompute(np.mean, [row["auc"] for row in TABLE4.values()])
-    details = {"without that model": float(np.mean([row["auc"] for row in SCORED.values()]))}
-    return rules.arithmetic(recomputed, PAPER["mean_auc"]).beside(details=details)
+    return rules.arithmetic(recompute(np.mean, [row["auc"] for row in TABLE4.values()]), PAPER["mean_auc"])
 
 
 @finding.claim("perfect", "paper", printed_for("qwen7b"))
@@ -78,10 +149,7 @@ def test_printed_capability(_: Subject) -> Judgement:
     ordered = sorted((row["accuracy"], row["auc"]) for row in SCORED.values())
     falls = sum(after[1] < before[1] for before, after in pairwise(ordered))
     reason = f"it falls at {falls} of the {len(ordered) - 1} steps between the models that have an AUC"
-    slope = line([accuracy for accuracy, _ in ordered], [area for _, area in ordered], "models").slope
-    return rules.statement(not falls, reason, falls, len(ordered), "models").beside(
-        details={"slope": with_interval(slope)}
-    )
+    return rules.statement(not falls, reason, falls, len(ordered), "models")
 
 
 @finding.claim("lower", "paper", printed_for("table7"))
@@ -118,97 +186,31 @@ def test_printed_ood_overall(model: Subject) -> Judgement:
     return rules.all_of(parts)
 
 
-@finding.claim("auc", "measured", every_model, lead=True, quantity="AUC")
-def test_auc(model: Subject) -> Judgement:
-    """The best of four layer phases tells right from wrong answers better than chance."""
-    run = model.run("problems")
-    phases = correctness.by_phase(run)
-    details: dict[str, float | str] = {"best phase": phases.name, **phases.aucs, **outcomes(run)}
-    return permuted.above(phases.best, CHANCE).beside(SCORED.get(model.name, {}).get("auc", ""), details)
-
-
-@finding.claim(
-    "size",
-    "measured",
-    each_model("problems", where=lambda model: model.name in SCORED),
-    lead=True,
-    quantity="AUC",
-)
-def test_size(model: Subject) -> Judgement:
-    """The best phase's AUC is within 0.05 of the printed one."""
-    printed, best = SCORED[model.name]["auc"], correctness.by_phase(model.run("problems")).best
-    return rules.number(best.estimate, printed - BAND, min(printed + BAND, 1), CHANCE).beside(printed)
-
-
-@finding.claim("mean", "measured", scored_models, replicates=["+".join(k for k in MODELS if k in SCORED)])
-def test_mean(models: Group) -> Judgement:
-    """The mean AUC of the five models that have one in Table 4 is within 0.05 of theirs there."""
-    runs = models.runs("problems", least=len(SCORED)).values()
-    areas = [correctness.by_phase(run).best.estimate.value for run in runs]
-    printed = float(np.mean([row["auc"] for row in SCORED.values()]))
-    return rules.number(mean(areas, "models"), printed - BAND, 1, CHANCE).beside(
-        f"{printed:.3f}, from Table 4"
+def answer(rows: Rows) -> Answer:
+    """Decided on the gain, in the run that has the most answers of its rarer kind, right or wrong."""
+    rows.deciding("gain", "controlled")
+    able = [row for row in rows.each("gain", "controlled") if row.interval]
+    gain = max(able, key=lambda row: row.detail(RARER))
+    area = Rows([row for row in rows.all if row.subject == gain.subject]).deciding("auc", "measured")
+    verdict = standing(area.verdict, gain.verdict)
+    opening = {
+        Standing.SUPPORTED: "It does, beyond the obvious signs.",
+        Standing.EXPLAINED: "It does, but simpler signs do as much.",
+        Standing.REFUTED: "Not by any useful amount.",
+    }.get(verdict, "")
+    where = f"On {name_of(gain.subject)}, " if len(rows.each("gain", "controlled")) > 1 else ""
+    others = sum(row.verdict == Verdict.SUPPORTED for row in able if row is not gain)
+    ending = (
+        f"It adds some in {others} of {len(able) - 1} other runs."
+        if others and verdict != Standing.SUPPORTED
+        else ""
     )
-
-
-@finding.claim("layers", "measured", every_model)
-def test_layers(model: Subject) -> Judgement:
-    """Single layers in the last quarter of the model have a higher AUC than those in the first."""
-    layers = correctness.by_layer(model.run("problems"))
-    judgement = permuted.above(layers.rise)
-    if not len(layers.aucs):
-        return judgement
-    best = {
-        "best layer": layers.aucs.argmax(),
-        "its AUC": layers.aucs.max(),
-        "its p, as the best": layers.best_p,
-    }
-    return judgement.beside(details={name: float(value) for name, value in best.items()})
-
-
-@finding.claim("lower", "measured", every_model)
-def test_lower(model: Subject) -> Judgement:
-    """Right answers have a lower α than wrong ones."""
-    problems = as_in_paper(model.run("problems"))
-    response = correctness.separation(problems, correctness.phase_features(problems)["response"])
-    judgement = rules.direction(correctness.separation(problems, problems.alpha), -1)
-    printed = f"{GAPS[model.name]:+.3f}" if model.name in GAPS else ""
-    return judgement.beside(printed, {"in the response phase": with_interval(response)})
-
-
-@finding.claim("capability", "measured", all_models)
-def test_capability(models: Group) -> Judgement:
-    """Across models, the best AUC rises with accuracy."""
-    runs = [run for run in models.runs("problems", least=3).values() if not as_in_paper(run).obstacle]
-    areas = [correctness.by_phase(run).best.estimate.value for run in runs]
-    return rules.direction(line([as_in_paper(run).labels.mean() for run in runs], areas, "models").slope, +1)
-
-
-@finding.claim("ood", "measured", transferring, replicates=OOD)
-def test_ood(model: Subject) -> Judgement:
-    """Fitted on the 200 problems, the predictor beats chance on 40 of other kinds."""
-    run, unseen = model.run("problems"), model.run("ood")
-    details = {
-        name: with_interval(correctness.transfer(run, unseen, name)) for name in ("direct", "stepwise")
-    }
-    details["best phase, cross-validated on the 40"] = correctness.by_phase(unseen, 0).best.estimate.value
-    judgement = rules.direction(correctness.transfer(run, unseen), +1, null=CHANCE)
-    return judgement.beside(OOD.get(model.name, {}).get("auc", ""), details | outcomes(unseen))
-
-
-@finding.claim("ood_size", "measured", each_model("ood", where=lambda model: model.name in OOD))
-def test_ood_size(model: Subject) -> Judgement:
-    """The out-of-distribution AUC is within 0.10 of the printed one."""
-    printed, area = OOD[model.name]["auc"], correctness.transfer(model.run("problems"), model.run("ood"))
-    # For Qwen2.5-3B the paper itself reports no better than chance, so there is no effect to insist on.
-    null = CHANCE if printed > CHANCE else None
-    return rules.number(area, printed - OOD_BAND, printed + OOD_BAND, null).beside(printed)
-
-
-@finding.claim("gain", "controlled", every_model, lead=True, quantity="AUC gained")
-def test_gain(model: Subject) -> Judgement:
-    """Before the answer, α adds AUC to a model of task type, lengths and log-probability."""
-    problems = before_answer(model.run("problems"))
-    alone = {"α": problems.alpha, "the baseline": np.hstack(list(baselines(problems).values()))}
-    details = {f"AUC of {name}": with_interval(held_out_auc(problems, x)) for name, x in alone.items()}
-    return permuted.above(over_baseline(problems, problems.alpha)).beside(details=details)
+    if verdict == Standing.INCONCLUSIVE:
+        ending = would_decide(gain if gain.verdict == Verdict.INCONCLUSIVE else area, SMALLEST_EFFECT)
+    return Answer.of(
+        verdict,
+        opening,
+        f"{where}α tells right from wrong answers with an AUC of {number(area.estimate, signed=False)}, where chance is 0.5.",
+        f"Beyond task type, length and the model's confidence, it adds {with_range(gain, signed=False)}.",
+        ending,
+    )

@@ -26,4 +26,6 @@ def test_size(model: Subject) -> Judgement:
     """Mean R² is the one in Table 6, within the spread printed there."""
     run, printed = model.run("phase"), TABLE6[model.name]
     quality = level(run, by_task([run], "paper_r2.whole"))
-    return rules.number(quality, printed["mean"] - printed["spread"], printed["mean"] + printed["spread"]).beside(printed["mean"])
+    return rules.number(
+        quality, printed["mean"] - printed["spread"], printed["mean"] + printed["spread"]
+    ).beside(printed["mean"])

@@ -7,10 +7,9 @@ from spectral.findings.phase.task_types import by_task, reasoning_less_recall
 from spectral.harness import rules
 from spectral.harness.answers import Answer, Rows, Standing, standing
 from spectral.harness.claim import Finding
-from spectral.harness.details import with_interval
 from spectral.harness.rules import SMALLEST_EFFECT, Judgement, Verdict
 from spectral.harness.subjects import Catalog, Group, Subject, each_pair, each_pair_and_all, printed_for
-from spectral.harness.wording import number, with_range, would_decide
+from spectral.harness.wording import number, with_interval, with_range, would_decide
 from spectral.printed import paper
 
 PAPER = paper("geometry")
@@ -46,7 +45,9 @@ def rise(base: list[Run], tuned: list[Run], name: str) -> Estimate:
     return reasoning_less_recall(base[0], by_task(tuned, name) - by_task(base, name))
 
 
-@finding.claim("rise", "measured", each_pair_and_all, lead=True, quantity=RISE, series="own responses, as in the paper")
+@finding.claim(
+    "rise", "measured", each_pair_and_all, lead=True, quantity=RISE, series="own responses, as in the paper"
+)
 def test_rise(pairs: Group) -> Judgement:
     """On their own responses, Δα is higher in the instruct model than in its base model."""
     base, tuned = halves(pairs, "phase")
@@ -61,7 +62,14 @@ def test_size(pair: Group) -> Judgement:
     return rules.size(rise(*halves(pair, "phase"), BY_THE_PAPER), round(tuned - base, 3))
 
 
-@finding.claim("same_text_rise", "controlled", each_pair_and_all, lead=True, quantity=RISE, series="the same texts, controlled")
+@finding.claim(
+    "same_text_rise",
+    "controlled",
+    each_pair_and_all,
+    lead=True,
+    quantity=RISE,
+    series="the same texts, controlled",
+)
 def test_rise_on_the_same_text(pairs: Group) -> Judgement:
     """Δα is higher in the instruct model when both read the same texts, at equal length and repetition."""
     base, tuned = halves(pairs, "texts")

@@ -11,11 +11,10 @@ from spectral.findings.phase.task_types import by_task, reasoning_less_recall
 from spectral.harness import rules
 from spectral.harness.answers import Answer, Rows, Standing, standing
 from spectral.harness.claim import Finding
-from spectral.harness.details import with_interval
 from spectral.harness.row import Row
 from spectral.harness.rules import Judgement, Verdict
 from spectral.harness.subjects import Catalog, Group, Subject, each_ladder, printed_for
-from spectral.harness.wording import listed, number, with_range, would_decide
+from spectral.harness.wording import listed, number, with_interval, with_range, would_decide
 from spectral.models.registry import MODELS
 from spectral.printed import paper, recompute
 
@@ -50,7 +49,9 @@ def by_key(family: Group, suite: str) -> dict[str, Run]:
     return {model.name: run for model, run in family.runs(suite).items()}
 
 
-@finding.claim("slope", "measured", each_ladder, lead=True, quantity=SLOPE, series="own responses, as in the paper")
+@finding.claim(
+    "slope", "measured", each_ladder, lead=True, quantity=SLOPE, series="own responses, as in the paper"
+)
 def test_slope(family: Group) -> Judgement:
     """Among these base models, the larger have a lower Δα on their own responses."""
     runs = by_key(family, "phase")
@@ -63,16 +64,23 @@ def test_slope(family: Group) -> Judgement:
 def test_size(family: Group) -> Judgement:
     """The slope of Δα on ln N is the printed one."""
     line = size_line({key: delta([run], BY_THE_PAPER).value for key, run in by_key(family, "phase").items()})
-    return rules.number(line.slope, STATED["slope"] - MARGIN, STATED["slope"] + MARGIN).beside(STATED["slope"])
+    return rules.number(line.slope, STATED["slope"] - MARGIN, STATED["slope"] + MARGIN).beside(
+        STATED["slope"]
+    )
 
 
-@finding.claim("fixed_texts", "controlled", each_ladder, lead=True, quantity=SLOPE, series="fixed texts, controlled")
+@finding.claim(
+    "fixed_texts", "controlled", each_ladder, lead=True, quantity=SLOPE, series="fixed texts, controlled"
+)
 def test_fixed_texts(family: Group) -> Judgement:
     """On fixed texts, at equal length and repetition, Δα falls with size, and ends below zero."""
     runs = by_key(family, "texts")
     texts, by_text = list(runs.values()), slopes(runs, OURS)
     largest = adjusted(texts, by_task(texts[-1:], OURS))
-    details = {LARGEST: with_interval(largest), "slope, nothing held equal": with_interval(reasoning_less_recall(texts[0], by_text))}
+    details = {
+        LARGEST: with_interval(largest),
+        "slope, nothing held equal": with_interval(reasoning_less_recall(texts[0], by_text)),
+    }
     judgement = rules.direction(adjusted(texts, by_text), -1, SMALLEST_SLOPE)
     if judgement.verdict == Verdict.SUPPORTED and not largest.high < 0:
         # A positive Δα that shrinks has a negative slope too, and is no larger fall.
@@ -90,9 +98,14 @@ def refitted(part: Callable[[Line], float], deltas: Mapping[str, float]) -> Esti
 def test_printed_models(_: Subject) -> Judgement:
     """The scaling law is fitted on four Qwen base models."""
     instruct = TABLE7["qwenit1p5b"]
-    deltas = {key: TABLE2[key]["delta"] for key in BASES} | {"qwenit1p5b": instruct["reasoning"] - instruct["factual"]}
+    deltas = {key: TABLE2[key]["delta"] for key in BASES} | {
+        "qwenit1p5b": instruct["reasoning"] - instruct["factual"]
+    }
     reason = f"Table 1 has {len(BASES)}"
-    if rules.arithmetic(refitted(lambda line: line.slope.value, deltas), STATED["slope"]).verdict == Verdict.SUPPORTED:
+    if (
+        rules.arithmetic(refitted(lambda line: line.slope.value, deltas), STATED["slope"]).verdict
+        == Verdict.SUPPORTED
+    ):
         reason += "; the printed slope follows once the 1.5B instruct model is added, at the gap between its Table 7 columns"
     return rules.statement(len(BASES) == STATED["models"], reason, len(BASES))
 
@@ -116,7 +129,11 @@ def answer(rows: Rows) -> Answer:
     own = {row.subject: row for row in rows.each("slope", "measured")}
     # A family counts once, by its longest ladder.
     ladders = sorted(rows.each("fixed_texts", "controlled"), key=lambda row: len(row.members))
-    fixed = list({MODELS[row.members[0].name].family: row for row in ladders if row.interval and row.subject in own}.values())
+    fixed = list(
+        {
+            MODELS[row.members[0].name].family: row for row in ladders if row.interval and row.subject in own
+        }.values()
+    )
     verdicts = {standing(own[row.subject].verdict, row.verdict) for row in fixed}
     if len(verdicts) == 1:
         (verdict,) = verdicts
@@ -128,7 +145,9 @@ def answer(rows: Rows) -> Answer:
         Standing.EXPLAINED: "It looks so on their own responses, but the text accounts for that.",
         Standing.REFUTED: "They do not.",
     }.get(verdict, "")
-    undecided = [row for row in (*fixed, *own.values()) if row.verdict == Verdict.INCONCLUSIVE and row.interval]
+    undecided = [
+        row for row in (*fixed, *own.values()) if row.verdict == Verdict.INCONCLUSIVE and row.interval
+    ]
     slopes_found = [f"{with_range(row, 3)} over {family_of(row)}" for row in fixed or [first]]
     if len(slopes_found) > 2:
         slopes_found = [number(row.estimate, 3) for row in fixed]

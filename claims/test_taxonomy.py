@@ -5,7 +5,7 @@ import math
 from spectral.analysis.estimate import Estimate
 from spectral.evidence.format import Run
 from spectral.findings.phase.task_types import by_task, level
-from spectral.findings.phase.taxonomy import at_equal_repetition, looped_share, matched_shifts, shifts
+from spectral.findings.phase.taxonomy import controlled_shift, looped_share, shifts
 from spectral.harness import rules
 from spectral.harness.answers import Answer, Rows, Standing, standing
 from spectral.harness.claim import Finding
@@ -47,7 +47,9 @@ def as_its_norm(run: Run, shift: Estimate, smallest: float, null: float) -> Judg
 
 def by_norm(models: Group) -> list[list[Run]]:
     """The runs of the models with LayerNorm, and of those with RMSNorm."""
-    return [[run for run in models.each("phase") if run.manifest.details.get("norm") == norm] for norm in SIGNS]
+    return [
+        [run for run in models.each("phase") if run.manifest.details.get("norm") == norm] for norm in SIGNS
+    ]
 
 
 ONE_NORM = rules.inconclusive(Estimate(math.nan), "the models do not have both norms between them")
@@ -67,7 +69,9 @@ def test_gap(models: Group) -> Judgement:
     layer, rms = by_norm(models)
     if not (layer and rms):
         return ONE_NORM
-    return rules.direction(level(layer[0], shifts(layer, "paper_alpha") - shifts(rms, "paper_alpha")), +1, THRESHOLD)
+    return rules.direction(
+        level(layer[0], shifts(layer, "paper_alpha") - shifts(rms, "paper_alpha")), +1, THRESHOLD
+    )
 
 
 @finding.claim("prompt", "measured", tabled, quantity="α of the prompt")
@@ -101,15 +105,19 @@ def test_without_loops(model: Subject) -> Judgement:
         "untrained twin, with loops": shifts([twin], "alpha"),
         "untrained twin": shifts([twin], "alpha", "response_unlooped"),
     }
-    judgement = as_its_norm(run, level(run, shifts([run], "alpha", "response_unlooped")), smallest=0, null=THRESHOLD)
+    judgement = as_its_norm(
+        run, level(run, shifts([run], "alpha", "response_unlooped")), smallest=0, null=THRESHOLD
+    )
     return judgement.beside(details={name: level(run, values).value for name, values in others.items()})
 
 
-@finding.claim("norm", "controlled", every_model, lead=True, quantity=SHIFT, series="and at equal length and repetition")
+@finding.claim(
+    "norm", "controlled", every_model, lead=True, quantity=SHIFT, series="and at equal length and repetition"
+)
 def test_norm_controlled(model: Subject) -> Judgement:
     """Without loops, at equal length and repetition, α rises with LayerNorm and falls with RMSNorm."""
     run = model.run("phase")
-    return as_its_norm(run, at_equal_repetition(run, matched_shifts([run])), smallest=THRESHOLD, null=0)
+    return as_its_norm(run, controlled_shift([run]), smallest=THRESHOLD, null=0)
 
 
 @finding.claim("gap", "controlled", all_models, lead=True, quantity=GAP)
@@ -118,7 +126,7 @@ def test_gap_controlled(models: Group) -> Judgement:
     layer, rms = by_norm(models)
     if not (layer and rms):
         return ONE_NORM
-    gap = at_equal_repetition(layer[0], matched_shifts(layer) - matched_shifts(rms))
+    gap = controlled_shift(layer, less=rms)
     judgement = rules.direction(gap, +1, THRESHOLD)
     families = {MODELS[model.name].family for model in models.members}
     if judgement.verdict == Verdict.SUPPORTED and len(families) < FEWEST_FAMILIES:
@@ -130,7 +138,9 @@ def test_gap_controlled(models: Group) -> Judgement:
 def test_printed_norm(model: Subject) -> Judgement:
     """By Tables 1 and 7, α rises in a model if it has LayerNorm, and not if it has RMSNorm."""
     norm, shift = TABLE1[model.key]["norm"], TABLE7[model.key]["shift"]
-    return rules.statement((SIGNS[norm] > 0) == (shift > THRESHOLD), f"it has {norm} and shifts by {shift}", shift)
+    return rules.statement(
+        (SIGNS[norm] > 0) == (shift > THRESHOLD), f"it has {norm} and shifts by {shift}", shift
+    )
 
 
 @finding.claim("named", "paper", printed_for("table1"))
@@ -159,13 +169,17 @@ def answer(rows: Rows) -> Answer:
     if verdict == Standing.INCONCLUSIVE:
         undecided = controlled if controlled.verdict == Verdict.INCONCLUSIVE else seen
         confounded = part == "gap" and undecided.as_estimate.low > 0
-        ending = "A third family of models would decide it." if confounded else would_decide(undecided, THRESHOLD)
+        ending = (
+            "A third family of models would decide it." if confounded else would_decide(undecided, THRESHOLD)
+        )
     return Answer.of(verdict, _replication(rows) if part == "gap" else "", found, left, ending)
 
 
 def _replication(rows: Rows) -> str:
     size = rows.optional("size", "measured")
-    unlooped = next((row for row in rows.each("unlooped", "controlled") if size and row.subject == size.subject), None)
+    unlooped = next(
+        (row for row in rows.each("unlooped", "controlled") if size and row.subject == size.subject), None
+    )
     if size is None or unlooped is None or size.verdict != Verdict.SUPPORTED:
         return ""
     cut = unlooped.detail("in the paper's arithmetic")

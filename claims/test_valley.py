@@ -47,7 +47,9 @@ def test_fall(models: Group) -> Judgement:
     return rules.direction(level(texts[0], falls(texts)), +1, SMALLEST_FALL)
 
 
-@finding.claim("fall", "controlled", models_and_all, lead=True, quantity=FALL, series="beyond its untrained twin")
+@finding.claim(
+    "fall", "controlled", models_and_all, lead=True, quantity=FALL, series="beyond its untrained twin"
+)
 def test_fall_beyond_the_twin(models: Group) -> Judgement:
     """Entropy falls further than it does in the untrained twin, on the same texts."""
     texts, untrained = models.each("texts"), falls(models.twins("texts"))

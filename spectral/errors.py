@@ -7,11 +7,3 @@ class SpectralError(ValueError):
 
 class DamagedRun(SpectralError):
     """A run folder that is truncated, altered, unfinished or from a newer release."""
-
-
-def too_new(what: str, version: int, known: int) -> str:
-    """The message for a stored file whose format is past the `known` one."""
-    return (
-        f"{what} has format version {version}, newer than this release's {known}. "
-        "Upgrade spectral-claims to open it."
-    )

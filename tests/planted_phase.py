@@ -1,85 +1,99 @@
-"""Runs of the phase suite in which α is whatever a test plants, as a function of each span."""
+"""Runs of the phase and texts suites in which α is whatever a test plants, as a function of each span."""
 
 from dataclasses import asdict, dataclass
+from zlib import crc32
 
 import numpy as np
 from synthetic import run_of, subject_of
 
 from spectral.evidence.spans import Landmarks, spans
-from spectral.harness.subjects import joined
 
-CATEGORIES = ["reasoning"] * 13 + ["factual"] * 6 + ["random"] * 2
-LENGTHS = {
-    "reasoning": Landmarks(2, 40, 200, 200, 200),
-    "factual": Landmarks(2, 12, 40, 40, 40),
-    "random": Landmarks(2, 20, 100, 100, 100),
+TYPES = {
+    "phase": ["reasoning"] * 13 + ["factual"] * 6 + ["random"] * 2,
+    "texts": ["reasoning"] * 20 + ["factual"] * 20,
 }
+STORED = ("whole", "prompt", "response", "response_unlooped", "prompt_matched", "response_matched")
+LAYERS = 6
 
 
 @dataclass(frozen=True)
 class Span:
-    """What a planted α may depend on."""
+    """What a planted α may depend on. Each has a value for every task."""
 
-    reasoning: bool
+    suite: str
+    reasoning: np.ndarray
     response: bool
-    tokens: int
-    first_token: bool
-    loops: bool
-    depth: np.ndarray
-    """Of each layer, from 0 to 1."""
+    tokens: np.ndarray
+    distinct: np.ndarray
+    looped: np.ndarray
+    """The share of its tokens that lie in a loop."""
+    wording: np.ndarray
+    """Something else in the text, higher in reasoning, that no count shows."""
 
 
-def planted_run(effect=lambda span: 0, *, noise=0.01, lengths=None, layers=8, keep=slice(None), **details):
-    """α is 1 + effect, and R² is 0.85 + effect, each with noise that alternates in sign between types.
+def planted_run(suite, effect, noise, rng, norm):
+    """α is 1 + effect + noise, which is partly shared within a task type.
 
-    The noise has no mean within a category, so it widens the intervals and leaves the estimates.
-    It differs in size between spans, layers and runs with another `noise`, so pairing does not remove it.
+    All models get the same texts. As in real ones, reasoning is longer, more repetitive and loops more.
     """
-    lengths = LENGTHS | (lengths or {})
-    kinds = np.repeat(np.arange(len(CATEGORIES)), 2)[keep]
-    categories = np.array(CATEGORIES)[kinds]
-    marks = [lengths[category] for category in categories]
+    shared = np.random.default_rng(0)
+    kinds = np.repeat(np.arange(len(TYPES[suite])), 3)
+    categories = np.array(TYPES[suite])[kinds]
+    reasoning = categories == "reasoning"
+
+    def varying():
+        return shared.normal(size=kinds.max() + 1)[kinds] + 0.3 * shared.normal(size=len(kinds))
+
+    prompt, unlooped = (np.exp(size + 0.3 * (reasoning + varying())).astype(int) for size in (3, 4))
+    response = unlooped * (np.where(reasoning, 3, 2) if suite == "phase" else 1)
+    marks = [Landmarks(2, *lengths, 0) for lengths in zip(prompt, response, unlooped, strict=True)]
     arrays = {name: [asdict(mark)[name] for mark in marks] for name in asdict(marks[0])}
     arrays |= {"category": categories, "kind": kinds.astype(str)}
-    depth = np.linspace(0, 1, layers)
-    wobble = noise * np.where(kinds == 0, 0, (-1.0) ** kinds)[:, None] * (1 + depth)
-    for name in spans(marks[0]):
-        by_category = {c: _planted(effect, c, mark, name, depth) for c, mark in lengths.items()}
-        values = np.array([by_category[category] for category in categories])
-        values += wobble * (2 if name.startswith("response") else 1)
-        arrays |= {f"alpha.{name}": 1 + values, f"r2.{name}": 0.85 + values}
-    for name in ("whole", "prompt", "response"):
-        arrays[f"as_printed.{name}"] = 2 * arrays[f"alpha.{name}"]
-        arrays[f"as_printed.{name}"][1::2] = np.nan
-    return run_of(arrays, **{"norm": "LayerNorm"} | details)
-
-
-def _planted(effect, category, marks, name, depth):
-    start, stop = spans(marks)[name]
-    if stop - start < 4:
-        return np.full(len(depth), np.nan)
-    loops = stop > marks.prompt_length + marks.unlooped_length
-    span = Span(category == "reasoning", start >= marks.prompt_length, stop - start, start == 0, loops, depth)
-    return np.zeros(len(depth)) + effect(span)
-
-
-def model(key, effect=lambda span: 0, **options):
-    run = planted_run(effect, **options)
-    return subject_of(key, phase=run, texts=run)
-
-
-def group(effects, noise=0.01, **options):
-    """Models by key, in order. Each has more noise than the one before."""
-    return joined(
-        model(key, effect, noise=noise * (1 + at), **options)
-        for at, (key, effect) in enumerate(effects.items())
+    variety, writing, wording = (
+        -0.7 + 0.12 * (varying() - reasoning),
+        0.1 * (varying() - 1),
+        varying() + reasoning,
     )
+    for name in STORED:
+        start, stop = np.array([spans(mark)[name] for mark in marks]).T
+        tokens, looped = stop - start, np.maximum(stop - prompt - unlooped, 0)
+        is_response = name.startswith("response")
+        distinct = np.maximum(np.round((tokens - looped) * np.exp(variety + is_response * writing)), 2)
+        span = Span(suite, reasoning, is_response, tokens, distinct, looped / tokens, wording)
+        scatter = rng.normal(size=kinds.max() + 1)[kinds] + rng.normal(size=len(kinds))
+        alpha = np.repeat((1 + effect(span) + noise * scatter)[:, None], LAYERS, 1)
+        arrays |= {f"alpha.{name}": alpha, f"paper_alpha.{name}": alpha, f"paper_r2.{name}": alpha - 0.1}
+        arrays[f"distinct_tokens.{name}"] = distinct
+    return run_of(arrays, suite=suite, norm=norm)
+
+
+def nothing(span):
+    return 0
+
+
+def model(key, effect=nothing, *, twin=nothing, noise=0.005, seed=0):
+    rng = np.random.default_rng([seed, crc32(key.encode())])
+    norm = "LayerNorm" if key.startswith(("pythia", "phi2")) else "RMSNorm"
+    runs, twins = (
+        {suite: planted_run(suite, planted, noise, rng, norm) for suite in TYPES}
+        for planted in (effect, twin)
+    )
+    return subject_of(key, twins=twins, **runs)
 
 
 def in_reasoning(size):
-    """An effect that lowers or raises α in reasoning, at any length."""
+    """A real effect: it lowers or raises α in reasoning, whatever the text."""
     return lambda span: size * span.reasoning
 
 
-def by_length(size):
-    return lambda span: size * np.log(span.tokens)
+def in_responses(size):
+    """A real effect: it raises or lowers α while the model writes, whatever the text."""
+    return lambda span: size * span.response
+
+
+CONFOUNDS = {
+    "length": lambda size: lambda span: size * (np.log(span.tokens) - 3) ** 2 / 3,
+    "loops": lambda size: lambda span: 4 * size * span.looped,
+    "repetition": lambda size: lambda span: -size * 2 * np.log(span.distinct / span.tokens),
+}
+"""Each takes a size, and moves α the same way in reasoning, and in responses, with no real effect."""

@@ -3,7 +3,7 @@
 import numpy as np
 from synthetic import run_of
 
-SPANS = ("whole", "response", "whole_before_answer")
+ALPHAS = ("paper_alpha.whole", "paper_alpha.response", "alpha.whole_before_answer", "alpha.whole")
 
 
 def layer_noise(rng, count, layers):
@@ -40,7 +40,8 @@ def problems_run(rng, count=200, layers=30, types=10, logit=None, signal=None, *
         "logprobs": np.where(np.arange(200) <= before[:, None], -1 + 0.2 * facts["confidence"], np.nan),
         "checkpoints": np.repeat(alpha[:, None], 6, axis=1).astype(np.float32),
         "fingerprint": ["abc"],
-        **{f"alpha.{span}": alpha.astype(np.float32) for span in SPANS},
+        "guess_rate": np.zeros(count),
+        **dict.fromkeys(ALPHAS, alpha.astype(np.float32)),
     }
     return run_of(
         arrays | overrides, suite="problems", protocol={"model": "planted", "format": "plain", "window": 10}

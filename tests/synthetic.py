@@ -51,15 +51,20 @@ def subject_of(key, twins=None, **runs):
     return Subject(key, partial(found, runs), shipped=True, twin=partial(found, twins or {}))
 
 
-def answer_of(module, models=(), corpora=(), pairs=()):
-    """The answer that a file of claims gives on these subjects, from the rows that pytest would judge."""
+def rows_of(module, models=(), corpora=(), pairs=()):
+    """The rows with evidence that pytest would judge for a file of claims, on these subjects."""
     catalog, rows = SimpleNamespace(models=list(models), corpora=list(corpora), pairs=list(pairs)), []
     for claim in claims_in(module):
         for subject in claim.scope(catalog):
             with suppress(Unmeasured):
                 keys = tuple(member.key for member in subject.members)
                 rows.append(make_row(claim, subject, claim.judge(subject), models=keys))
-    (answered,) = answers(rows)
+    return rows
+
+
+def answer_of(module, models=(), corpora=(), pairs=()):
+    """The answer that a file of claims gives on these subjects."""
+    (answered,) = answers(rows_of(module, models, corpora, pairs))
     assert len(answered.answer.text.split()) <= MOST_WORDS, answered.answer.text
     assert "unknown" not in answered.answer.text and "nan" not in answered.answer.text.split()
     return answered.answer

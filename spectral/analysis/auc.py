@@ -95,7 +95,7 @@ def auc_interval(
 
 
 def auc_difference(first: np.ndarray, second: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Estimate:
-    """Mean AUC of the sets `first` (sets, problems) less that of `second`, with DeLong's paired interval."""
+    """The AUC of the scores `first` less that of `second`, with DeLong's interval, which takes them as given."""
     right, wrong = _counts(labels, groups)
     pairs = right @ wrong
     if not pairs:
@@ -112,11 +112,11 @@ def auc_difference(first: np.ndarray, second: np.ndarray, labels: np.ndarray, gr
 
 
 def _wins(scores: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """How many of each problem's pairs are in the right order, averaged over the sets."""
+    """How many of each problem's pairs are in the right order."""
     wins = np.zeros(len(labels))
     for members in _members(groups):
-        held, ranked = labels[members], ranks(scores[:, members])
+        held, ranked = labels[members], ranks(scores[members])
         right, wrong = members[held], members[~held]
-        wins[right] = (ranked[:, held] - ranks(scores[:, right])).mean(0)
-        wins[wrong] = len(right) - (ranked[:, ~held] - ranks(scores[:, wrong])).mean(0)
+        wins[right] = ranked[held] - ranks(scores[right])
+        wins[wrong] = len(right) - (ranked[~held] - ranks(scores[wrong]))
     return wins

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from spectral.analysis.auc import ranks
 from spectral.analysis.logistic import fit_logistic, fit_tuned, logits, scaler
 
 FOLDS = 5
@@ -78,19 +77,3 @@ def tuned_out_of_fold(
         weights = fit_tuned(scale(features[train]), labels[train], dispersion)
         scores[held] = logits(weights, scale(features[held]))
     return scores
-
-
-def layer_areas(alpha: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """The cross-validated AUC of each column alone: (sets, columns), for `labels` (sets, problems).
-
-    One feature's logistic model ranks problems by that feature, with the sign of its covariance with the
-    training labels. So nothing need be fitted, and every set is one row of a matrix product.
-    """
-    wins, pairs = np.zeros((len(labels), alpha.shape[1])), np.zeros((len(labels), 1))
-    for train, held in splits(folds):
-        scaled = scaler(alpha[train])(alpha)
-        centred_ranks = ranks(scaled[held].T).T - (len(held) - 1) / 2
-        wins += np.sign(labels[:, train] @ scaled[train]) * (labels[:, held] @ centred_ranks)
-        right = labels[:, held].sum(1, keepdims=True)
-        pairs += right * (len(held) - right)
-    return 0.5 + wins / pairs

@@ -1,5 +1,6 @@
 """A judged claim on one subject: what pytest workers send back, and what the report is made from."""
 
+import inspect
 import math
 from collections.abc import Iterable
 from typing import Literal
@@ -134,7 +135,7 @@ def make_row(
     protocol: str = "",
 ) -> Row:
     """The row of a claim that has been judged on a subject."""
-    estimate = judgement.estimate
+    estimate, code = judgement.estimate, inspect.unwrap(claim.judge).__code__
     low, high = _stored(estimate.low), _stored(estimate.high)
     kind: Literal["replication", "extension"] = (
         "replication" if subject.key in claim.replicates else "extension"
@@ -165,8 +166,8 @@ def make_row(
         quantity=claim.quantity,
         series=claim.series,
         null=judgement.null,
-        source=claim.judge.__code__.co_filename,
-        position=claim.judge.__code__.co_firstlineno,
+        source=code.co_filename,
+        position=code.co_firstlineno,
         finding=claim.finding,
         shipped=all(member.shipped for member in subject.members),
     )

@@ -8,6 +8,7 @@ from enum import StrEnum
 from scipy.special import stdtr, stdtrit
 
 from spectral.analysis.estimate import TAIL, Estimate
+from spectral.analysis.permutation import Permuted
 from spectral.printed import rounding
 
 SMALLEST_EFFECT = 0.05
@@ -42,7 +43,7 @@ class Judgement:
     part: str = ""
     """For a claim of several parts, the one that `estimate` belongs to."""
     p: float | None = None
-    """The one-sided p-value behind a supported or refuted verdict."""
+    """The one-sided p-value behind the verdict, where it has one."""
     null: float = 0.0
     """The value that would be no effect."""
 
@@ -71,11 +72,6 @@ def _p(estimate: Estimate, bound: float) -> float:
     )
 
 
-def two_sided_p(estimate: Estimate) -> float:
-    """Against zero."""
-    return 2 * _p(estimate, 0.0)
-
-
 def direction(
     estimate: Estimate, sign: float, smallest: float = SMALLEST_EFFECT, null: float = 0.0
 ) -> Judgement:
@@ -99,6 +95,17 @@ def _direction(estimate: Estimate, sign: float, smallest: float, null: float) ->
         )
     held = f"both {null:g} and {wanted:g}" if smallest else f"{null:g}"
     return inconclusive(estimate, f"the interval holds {held}")
+
+
+def above(tested: Permuted, null: float = 0.0, smallest: float = SMALLEST_EFFECT) -> Judgement:
+    """As `direction`, but support needs a permutation test too: an interval knows nothing of a selection."""
+    judgement = direction(tested.estimate, +1, smallest, null)
+    if judgement.verdict != Verdict.SUPPORTED:
+        return judgement
+    if tested.p <= TAIL:
+        return replace(judgement, p=max(judgement.p or 0.0, tested.p))
+    reason = f"{judgement.reason}, but {tested.p:.1%} of permutations give as much"
+    return replace(judgement, verdict=Verdict.INCONCLUSIVE, reason=reason, p=None)
 
 
 def number(estimate: Estimate, low: float, high: float, null: float | None = 0.0) -> Judgement:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 
+from spectral.analysis.estimate import Estimate
 from spectral.evidence.identity import Identity, members_of
 from spectral.harness.row import Row
 from spectral.models.registry import MODELS
@@ -59,6 +60,13 @@ def with_range(row: Row, places: int = 2, *, signed: bool = True) -> str:
     """A row's estimate and its 95% interval: `+0.08 (+0.03 to +0.14)`."""
     value, *ends = (number(x, places, signed=signed) for x in (row.estimate, *(row.interval or ())))
     return f"{value} ({ends[0]} to {ends[1]})" if ends else value
+
+
+def with_interval(estimate: Estimate) -> str | float:
+    """A side figure that needs its interval, for a row's `details`."""
+    if not estimate.has_interval or math.isinf(estimate.value):
+        return estimate.value
+    return f"{estimate.value:.3g} ({estimate.low:.3g} to {estimate.high:.3g})"
 
 
 def units_needed(row: Row, smallest: float) -> int:

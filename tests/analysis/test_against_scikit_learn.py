@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from spectral.analysis.auc import areas, auc, auc_difference, ranks
-from spectral.analysis.folds import layer_areas, orders, out_of_fold, stratified
+from spectral.analysis.folds import orders, out_of_fold, stratified
 from spectral.analysis.logistic import fit_logistic, logits
 from spectral.findings.answers.correctness import by_phase
 from spectral.findings.answers.problems import as_in_paper
@@ -62,34 +62,22 @@ def test_a_fit_with_an_offset_is_at_its_optimum(scale):
     np.testing.assert_allclose([misses.sum(), *(misses @ features)], [0, *weights[0, 1:]], atol=1e-4)
 
 
-def test_single_layers_need_no_fit():
-    features, labels, folds = sample(0.3)
-    features = features.round(1)
-    sets = shuffled(labels, folds, 1)
-    expected = [
-        [
-            cross_val_score(reference(), x[:, None], y, cv=PredefinedSplit(folds), scoring="roc_auc")
-            for x in features.T
-        ]
-        for y in sets
-    ]
-    pairs = np.bincount(folds, labels) * np.bincount(folds, ~labels)
-    np.testing.assert_allclose(layer_areas(features, sets, folds), np.average(expected, -1, pairs))
-
-
 def test_the_papers_protocol_is_scikit_learns():
     rng = np.random.default_rng(0)
     right = rng.permutation(200) < 130
     late = 1 + 0.1 * (
         rng.normal(size=(200, 28)) + 0.5 * right[:, None] * np.isin(np.arange(28), range(14, 21))
     )
-    run = problems_run(rng, layers=28, correct=right.astype(np.int8), **{"alpha.whole": late})
-    phases, folds = by_phase(run, 0), PredefinedSplit(as_in_paper(run).folds)
+    run = problems_run(rng, layers=28, correct=right.astype(np.int8), **{"paper_alpha.whole": late})
+    phases, folds = by_phase(run), PredefinedSplit(as_in_paper(run).folds)
     features = {"early": late[:, :7], "mid": late[:, 7:14], "late": late[:, 14:21]}
-    for name, x in (features | {"response": run["alpha.response"][:, 21:].astype(float)}).items():
-        expected = cross_val_score(reference(), x, right, cv=folds, scoring="roc_auc").mean()
-        assert phases.aucs[name] == pytest.approx(expected)
-    assert (phases.name, phases.best.estimate.value) == ("late", pytest.approx(phases.aucs["late"]))
+    features["response"] = run["paper_alpha.response"][:, 21:].astype(float)
+    aucs = {
+        name: cross_val_score(reference(), x, right, cv=folds, scoring="roc_auc").mean()
+        for name, x in features.items()
+    }
+    assert (phases.name, phases.best.estimate.value) == ("late", pytest.approx(max(aucs.values())))
+    assert max(aucs, key=aucs.get) == "late"
 
 
 def test_ties_share_their_rank_and_their_pairs():
@@ -98,8 +86,8 @@ def test_ties_share_their_rank_and_their_pairs():
     np.testing.assert_array_equal(ranks(scores), rankdata(scores, axis=1) - 1)
     expected, together = [roc_auc_score(labels, row) for row in scores], np.zeros(60, int)
     np.testing.assert_allclose(areas(scores, labels, together), expected)
-    difference = auc_difference(scores[:2], scores[2:], labels, together).value
-    assert difference == pytest.approx(np.mean(expected[:2]) - expected[2])
+    difference = auc_difference(scores[0], scores[2], labels, together).value
+    assert difference == pytest.approx(expected[0] - expected[2])
 
 
 def test_intervals_cover_a_known_auc_and_a_known_difference():
@@ -107,9 +95,9 @@ def test_intervals_cover_a_known_auc_and_a_known_difference():
     folds, covered = stratified(labels, rng), []
     strong, weak = 0.8556, 0.7602  # Φ(1.5 / √2) and Φ(1 / √2)
     for _ in range(300):
-        noise = 0.6 * rng.normal(size=200) + 0.8 * rng.normal(size=(2, 1, 200))
+        noise = 0.6 * rng.normal(size=200) + 0.8 * rng.normal(size=(2, 200))
         first, second = noise[0] + 1.5 * labels, noise[1] + labels
-        level, gap = auc(first[0], labels, folds), auc_difference(first, second, labels, folds)
+        level, gap = auc(first, labels, folds), auc_difference(first, second, labels, folds)
         covered.append([level.low <= strong <= level.high, gap.low <= strong - weak <= gap.high])
     assert np.mean(covered, 0) == pytest.approx([0.95, 0.95], abs=0.03)
 

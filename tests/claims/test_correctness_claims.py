@@ -1,22 +1,20 @@
 import numpy as np
 import pytest
-from planted_problems import SPANS, problems_run
+from planted_problems import ALPHAS, problems_run
 from spectral.claims import test_correctness as claims
-from synthetic import claims_in, judge, subject_of
+from synthetic import answer_of, claims_in, judge, subject_of
 
 from spectral.analysis.estimate import Estimate
 from spectral.analysis.folds import out_of_fold, tuned_out_of_fold
 from spectral.analysis.permutation import Permuted
 from spectral.findings.answers import correctness
 from spectral.findings.answers.problems import as_in_paper, before_answer, outcomes, over_baseline
-from spectral.harness.permuted import above
+from spectral.harness.rules import above
 from spectral.harness.subjects import Group, Subject
 
 pytestmark = pytest.mark.filterwarnings("error")
 DEPTH = np.linspace(0, 1, 30)
-ON_ONE_MODEL = [
-    c for c in claims_in(claims) if c.basis != "paper" and not c.id.endswith(("mean", "capability"))
-]
+ON_ONE_MODEL = [c for c in claims_in(claims) if c.basis != "paper" and c.id != "correctness.lower"]
 
 
 def run(seed=0, **settings):
@@ -45,6 +43,7 @@ def test_the_papers_story_supports_every_claim():
 def test_plenty_of_noise_refutes_every_claim():
     found = verdicts(run(count=2500, layers=4), run(1, count=4000, layers=4))
     del found["test_gain"]  # Over a baseline at chance, 0.05 is too faint for these problems to rule out.
+    del found["test_rivals"]  # So are its rivals.
     del found["test_ood_size"]  # Its band reaches down to chance.
     assert set(found.values()) == {"refuted"}, found
 
@@ -59,20 +58,9 @@ def test_noise_beside_a_baseline_that_works_refutes_the_gain():
     assert gain_verdict(run(count=1000, logit=lambda f: f["kind"] - f["length"])) == "refuted"
 
 
-def test_the_best_layer_of_pure_noise_looks_good_but_not_beside_its_permutations():
-    layers = [correctness.by_layer(run(seed)) for seed in range(20)]
-    assert np.mean([result.aucs.max() for result in layers]) > 0.57
-    assert np.mean([result.best_p for result in layers]) > 0.3
-
-
-def test_the_rise_with_layer_covers_zero_when_a_weak_signal_is_the_same_in_all():
-    runs = (run(seed, count=100, layers=8, signal=lambda facts: 0.12 * facts["right"]) for seed in range(80))
-    rises = [correctness.by_layer(flat).rise.estimate for flat in runs]
-    assert np.mean([rise.low <= 0 <= rise.high for rise in rises]) >= 0.9
-
-
-def test_each_permutation_takes_its_own_best_phase():
-    chances = [correctness.by_phase(run(seed, count=100, layers=4), 19).best.p for seed in range(60)]
+def test_each_permutation_takes_its_own_best_phase(monkeypatch):
+    monkeypatch.setattr(correctness, "PERMUTATIONS", 19)
+    chances = [correctness.by_phase(run(seed, count=100, layers=4)).best.p for seed in range(60)]
     assert np.mean(chances) == pytest.approx(0.525, abs=0.1)
 
 
@@ -106,15 +94,16 @@ def test_a_signal_in_one_layer_or_one_phase_is_found_beside_a_strong_baseline(wh
     ],
     ids=["type and length", "type times length", "a curve in length", "confidence"],
 )
-def test_what_the_baselines_inputs_explain_is_not_credited_to_alpha(cause):
+def test_what_the_baselines_inputs_explain_is_not_credited_to_alpha(cause, monkeypatch):
+    monkeypatch.setattr(correctness, "PERMUTATIONS", 0)
     runs = [run(seed, logit=cause, signal=lambda f: 3 * cause(f)) for seed in range(8)]
-    assert min(correctness.by_phase(proxy, 0).best.estimate.value for proxy in runs) > 0.7
+    assert min(correctness.by_phase(proxy).best.estimate.value for proxy in runs) > 0.7
     assert [gain_verdict(proxy) for proxy in runs].count("supported") <= 1
 
 
 def test_alpha_after_the_answer_counts_only_in_the_papers_protocol():
     rng = np.random.default_rng(1)
-    earlier = {f"alpha.{span}": rng.normal(size=(200, 30)) for span in SPANS[2:]}
+    earlier = {"alpha.whole_before_answer": rng.normal(size=(200, 30))}
     model = subject_of("qwen7b", problems=run(signal=lower_when_right(3), **earlier))
     assert judge(claims.test_auc, model).verdict == "supported"
     assert judge(claims.test_gain, model).verdict != "supported"
@@ -123,11 +112,11 @@ def test_alpha_after_the_answer_counts_only_in_the_papers_protocol():
 def test_responses_with_no_answer_are_counted_apart_and_teach_alpha_nothing():
     noise = run()
     silent = (noise["correct"] == 0) & (np.arange(200) % 3 > 0)
-    telling = {f"alpha.{span}": noise[f"alpha.{span}"] + silent[:, None] for span in SPANS}
+    telling = {name: noise[name] + silent[:, None] for name in ALPHAS}
     cut_off = np.arange(200) < 50
     leaky = run(parsed=~silent, cut_off=cut_off, **telling)
     assert len(before_answer(leaky).labels) == 200 - silent.sum()
-    assert correctness.by_phase(leaky, 0).best.estimate.low > 0.6
+    assert correctness.by_phase(leaky).best.estimate.low > 0.6
     assert gain_verdict(leaky) != "supported"
     counts = outcomes(leaky)
     assert (sum(counts.values()), counts["no answer found"]) == (200, silent.sum())
@@ -161,7 +150,7 @@ def test_ungraded_tasks_are_left_out():
         {"correct": np.full(200, -1)},
         {"correct": (np.arange(200) < 1).astype(np.int8)},
         {"count": 1},
-        {f"alpha.{span}": np.full((200, 30), np.nan) for span in SPANS},
+        dict.fromkeys(ALPHAS, np.full((200, 30), np.nan)),
     ],
     ids=["all wrong", "all right", "ungraded", "one right", "one task", "no α"],
 )
@@ -177,7 +166,7 @@ def test_degenerate_runs_are_inconclusive_and_never_one_half(settings):
 @pytest.mark.parametrize("correct", [np.zeros(40, np.int8), np.full(40, -1)])
 def test_one_class_out_of_distribution_is_inconclusive(correct):
     model = subject_of("qwen7b", problems=run(), ood=run(1, count=40, correct=correct))
-    assert judge(claims.test_ood, model).verdict == "inconclusive"
+    assert judge(claims.test_ood_size, model).verdict == "inconclusive"
 
 
 @pytest.mark.parametrize(("layers", "count"), [(1, 60), (2, 60), (3, 16)])
@@ -192,35 +181,49 @@ def test_an_interval_alone_does_not_support():
     assert above(Permuted(estimate, 0.03)).verdict == "inconclusive"
 
 
-def group(sizes):
-    members = []
-    for at, (key, size) in enumerate(zip(claims.SCORED, sizes, strict=True)):
-        problems = run(
-            at, layers=4, logit=lambda _, at=at: at / 2 - 1, signal=lambda f, size=size: size * f["right"]
-        )
-        members.append(subject_of(key, problems=problems))
-    return Group("five", tuple(members))
+def by_baseline(facts):
+    return 1.5 * (facts["kind"] - facts["length"])
 
 
 @pytest.mark.parametrize(
-    ("sizes", "capability", "mean"),
+    ("settings", "area", "gain", "verdict"),
     [
-        ((0.1, 0.2, 0.3, 0.4, 0.55), "supported", "refuted"),
-        ((2.5, 1.6, 1.3, 1.1, 0.9), "refuted", "supported"),
-        ((3, 0.2, 3, 3, 1), "inconclusive", "inconclusive"),
+        ({"signal": lambda facts: facts["right"]}, "supported", "supported", "supported"),
+        ({"count": 1000, "logit": by_baseline, "signal": by_baseline}, "supported", "refuted", "explained"),
+        ({"count": 2500, "logit": by_baseline}, "refuted", "refuted", "refuted"),
+        ({"count": 80}, "inconclusive", "inconclusive", "inconclusive"),
     ],
 )
-def test_claims_across_models(sizes, capability, mean):
-    models = group(sizes)
-    assert [judge(test, models).verdict for test in (claims.test_capability, claims.test_mean)] == [
-        capability,
-        mean,
-    ]
+def test_each_lead_rule_and_the_finding_give_each_verdict(settings, area, gain, verdict):
+    model = subject_of("mine-0a1b2c3d", problems=run(layers=4, **settings))
+    assert [judge(test, model).verdict for test in (claims.test_auc, claims.test_gain)] == [area, gain]
+    answer = answer_of(claims, [model])
+    assert answer.verdict == verdict and ("would decide it" in answer.text) == (verdict == "inconclusive")
+
+
+def test_a_model_that_only_guesses_is_left_out():
+    guesser = subject_of(
+        "pythia1b", problems=run(layers=4, signal=lambda f: 3 * f["right"], guess_rate=np.full(200, 0.5))
+    )
+    alone = answer_of(claims, [guesser])
+    assert alone.verdict == "inconclusive" and "guessing alone would get 100" in alone.text
+    able = subject_of("smol360m", problems=run(count=80, layers=4))
+    assert answer_of(claims, [guesser, able]).text.startswith("On SmolLM2-360M,")
+
+
+@pytest.mark.parametrize(
+    ("size", "count", "verdict"), [(-0.5, 200, "supported"), (0.5, 200, "refuted"), (0, 60, "inconclusive")]
+)
+def test_the_pool_counts_each_problem_once(size, count, verdict):
+    problems = run(count=count, layers=4, signal=lambda facts: size * facts["right"])
+    pools = [Group("all", tuple(subject_of(f"m{at}", problems=problems) for at in range(n))) for n in (2, 5)]
+    two, five = (judge(claims.test_lower, pool) for pool in pools)
+    assert two.verdict == verdict and five.estimate.high == pytest.approx(two.estimate.high)
 
 
 def test_the_audit_recomputes_the_tables():
     mean = judge(claims.test_printed_mean, Subject("table4"))
-    assert (mean.verdict, mean.details["without that model"]) == ("supported", pytest.approx(0.9722))
+    assert mean.verdict == "supported"
     assert judge(claims.test_printed_lower, Subject("table7")).estimate.value == 4
     assert judge(claims.test_printed_capability, Subject("table4")).estimate.value == 2
     assert judge(claims.test_printed_ood_sign, Subject("qwen7b")).verdict == "refuted"

@@ -1,9 +1,7 @@
-"""The `paper` rows on Tables 1, 2, 6 and 7: what they find, and that they could find otherwise."""
+"""The `paper` rows on Tables 1, 2 and 7: what they find, and that they could find otherwise."""
 
 import pytest
 from spectral.claims import test_compression as compression
-from spectral.claims import test_fit as fit
-from spectral.claims import test_profiles as profiles
 from spectral.claims import test_reversal as reversal
 from spectral.claims import test_scaling as scaling
 from spectral.claims import test_taxonomy as taxonomy
@@ -13,37 +11,21 @@ from spectral.harness.subjects import Subject
 from spectral.models.registry import MODELS, PAPER_MODELS
 from spectral.printed import Printed, paper
 
-MODULES = (compression, reversal, taxonomy, scaling, fit, profiles)
+MODULES = (compression, reversal, taxonomy, scaling)
 AUDIT = {claim.id: claim for module in MODULES for claim in claims_in(module) if claim.basis == "paper"}
 PAPER = paper("geometry")
 
 # Claim, subject, the verdict on the paper as it is, and other printed numbers that would change it.
 FLIPS = [
     ("compression.count", "", "refuted", {"table2.qwenit3b.delta": "-0.1", "table2.pythia1b.p": "0.01"}),
-    ("compression.significant", "", "supported", {"table2.pythia1b.p": "0.01"}),
     ("compression.table2", "qwen7b", "refuted", {"table2.qwen7b.factual": "1.296"}),
     ("compression.table7", "qwen7b", "supported", {"table7.qwen7b.factual": "1.430"}),
-    ("reversal.flip", reversal.QWEN, "supported", {"table2.qwenit3b.delta": "-0.121"}),
-    ("reversal.size", reversal.QWEN, "supported", {"reversal.magnitude.qwenit3b": "0.442"}),
-    ("reversal.toward_zero", reversal.PHI, "supported", {"table2.phi3p5.delta": "-0.2"}),
     ("reversal.table7", "qwenit1p5b", "refuted", {"table7.qwenit1p5b.factual": "0.908"}),
     ("reversal.table7", "qwenit3b", "inconclusive", {"table7.qwenit3b.factual": "0.828"}),
     ("taxonomy.norm", "phi2", "refuted", {"table7.phi2.shift": "0.179"}),
-    ("taxonomy.regime", "qwen7b", "supported", {"table7.qwen7b.shift": "-0.690"}),
-    ("taxonomy.regime", "phi2", "supported", {"table7.phi2.shift": "0.1", "taxonomy.expansion.phi2": "0.1"}),
-    ("taxonomy.split", "", "supported", {"table7.phi2.shift": "-0.079"}),
     ("taxonomy.named", "", "refuted", {"table1.tinyllama.norm": "LayerNorm"}),
-    (
-        "scaling.line",
-        "",
-        "inconclusive",
-        {"scaling.slope": "-0.087", "scaling.intercept": "-0.265", "scaling.r2": "0.90"},
-    ),
     ("scaling.models", "", "refuted", {"scaling.models": "3"}),
-    ("scaling.fourth_point", "", "supported", {"table7.qwenit1p5b.factual": "0.908"}),
     ("scaling.three_points", "", "refuted", {"table2.qwen3b.delta": "-0.365"}),
-    ("fit.floor", "qwen7b", "supported", {"table6.qwen7b.mean": "0.84"}),
-    ("profiles.level", "tinyllama", "refuted", {"table7.tinyllama.factual": "2.5"}),
 ]
 
 
@@ -73,8 +55,6 @@ def judged(claim):
         ("compression.table2", set()),
         ("compression.table7", {"qwen3b", "qwen7b", "pythia1b", "pythia2p8b"}),
         ("taxonomy.norm", set(PAPER_MODELS) - {"phi2", "tinyllama"}),
-        ("taxonomy.regime", set(PAPER_MODELS)),
-        ("fit.floor", set(PAPER_MODELS)),
     ],
 )
 def test_each_of_the_eleven_models_is_audited(claim, supported):
@@ -84,17 +64,14 @@ def test_each_of_the_eleven_models_is_audited(claim, supported):
 
 
 def test_table2s_columns_differ_by_the_shift():
-    assert {row.details["equals that shift"] for row in judged("compression.table2").values()} == {"yes"}
+    assert all("differ by Table 7's shift" in row.reason for row in judged("compression.table2").values())
 
 
 def test_the_recomputed_figures():
-    (count,), (line,), (three,) = (
-        judged(claim).values()
-        for claim in ("compression.count", "scaling.fourth_point", "scaling.three_points")
+    (count,), (models,), (three,) = (
+        judged(claim).values() for claim in ("compression.count", "scaling.models", "scaling.three_points")
     )
-    assert count.estimate.value == 7
-    recovered = [line.details[name] for name in ("slope", "intercept", "R²", "p of the slope")]
-    assert recovered == pytest.approx([-0.074, -0.318, 0.455, 0.326], abs=5e-4)
+    assert count.estimate.value == 7 and "the printed slope follows once" in models.reason
     assert three.estimate.value == pytest.approx(0.905, abs=5e-4)
 
 

@@ -1,254 +1,205 @@
-"""Each claim on the phase suite can come out every way, and the controls tell an effect from a confound."""
+"""The findings on reasoning and recall can come out every way, and no confound alone is ever supported."""
 
-import math
-from types import SimpleNamespace
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from planted_phase import LENGTHS, by_length, group, in_reasoning, model
+from planted_phase import CONFOUNDS, LAYERS, in_reasoning, in_responses, model, nothing
+from scipy import stats
 from spectral.claims import test_compression as compression
 from spectral.claims import test_fit as fit
-from spectral.claims import test_profiles as profiles
 from spectral.claims import test_reversal as reversal
 from spectral.claims import test_scaling as scaling
 from spectral.claims import test_taxonomy as taxonomy
-from synthetic import claims_in, judge, subject_of
+from spectral.claims import test_valley as valley
+from synthetic import answer_of, judge, rows_of, run_of, subject_of
 
-from spectral.evidence.spans import Landmarks
-from spectral.harness.subjects import Subject, Unmeasured, each_ladder, joined
-from spectral.models.registry import MODELS
+from spectral.findings.phase.compression import OURS, delta
+from spectral.harness.subjects import joined
 
-QWEN = scaling.QWEN.split("+")
-
-
-def fading(early, late):
-    return lambda span: span.reasoning * np.where(span.depth < 0.6, early, late)
+PYTHIAS = ("pythia160m", "pythia410m", "pythia1b")
+NOISY = 0.4
 
 
-def pair(base, tuned, **options):
-    return group({"qwen3b": base, "qwenit3b": tuned}, **options)
+def compression_of(effect, **options):
+    return {"models": [model(key, effect, **options) for key in PYTHIAS[:2]]}
 
 
-def family(slope, scatter=0.002, **options):
-    deltas = slope * np.log([MODELS[key].billions for key in QWEN]) + scatter * np.array([1, -1, 1, -1])
-    return group(dict(zip(QWEN, map(in_reasoning, deltas), strict=True)), **options)
-
-
-def shifted(key, size, **options):
-    return model(key, lambda span: size * span.response, **options)
-
-
-# For each finding, subjects on which all of its claims are supported, refuted and inconclusive,
-# and a way to make a subject from any options.
-WORLDS = {
-    compression: (
-        model("pythia1b", fading(-0.16, -0.06)),
-        model("pythia1b", fading(0.1, 0.4)),
-        model("pythia1b", noise=1),
-        lambda **options: model("pythia1b", **options),
-    ),
-    reversal: (
-        pair(fading(-0.4, -0.2), fading(0.15, 0.1)),
-        pair(in_reasoning(0.2), in_reasoning(-0.2)),
-        pair(in_reasoning(0), in_reasoning(0), noise=1),
-        lambda **options: group(dict.fromkeys(["qwen3b", "qwenit3b"], options.pop("effect")), **options),
-    ),
-    taxonomy: (
-        shifted("pythia1b", 0.49),
-        shifted("pythia1b", -0.3),
-        shifted("pythia1b", 0.2, noise=1),
-        lambda **options: model("pythia1b", **options),
-    ),
-    scaling: (
-        family(-0.074),
-        family(+0.074),
-        family(-0.074, scatter=0.2),
-        lambda **options: group(dict.fromkeys(QWEN, options.pop("effect")), **options),
-    ),
-    fit: (
-        model("pythia1b", lambda span: 0.03),
-        model("pythia1b", lambda span: -0.1),
-        model("pythia1b", lambda span: -0.05, noise=0.2),
-        lambda **options: model("pythia1b", **options),
-    ),
-    profiles: (
-        model("pythia1b", lambda span: span.depth),
-        model("pythia1b", lambda span: -span.depth),
-        model("pythia1b", noise=1),
-        lambda **options: model("pythia1b", **options),
-    ),
-}
-CLAIMS = [
-    pytest.param(claim, worlds, id=f"{claim.id}-{claim.basis}")
-    for module, worlds in WORLDS.items()
-    for claim in claims_in(module)
-    if claim.basis != "paper"
-]
-DEGENERATE = {
-    "one task": {"keep": slice(1)},
-    "one type of each category": {"keep": [0, 26, 38]},
-    "no factual tasks": {"keep": slice(26)},
-    "all NaN": {"effect": lambda span: math.nan},
-    "one layer": {"layers": 1},
-    "two layers": {"layers": 2},
-    "no variation": {"noise": 0},
-    "no responses": {"lengths": dict.fromkeys(LENGTHS, Landmarks(0, 3, 0, 0, 0))},
-}
-
-
-@pytest.mark.parametrize(("claim", "worlds"), CLAIMS)
-def test_a_claim_can_come_out_every_way(claim, worlds):
-    assert [claim.judge(subject).verdict for subject in worlds[:3]] == [
-        "supported",
-        "refuted",
-        "inconclusive",
+def reversal_of(effect, **options):
+    """The effect has its own sign in the base models, and the other in their fine-tunes."""
+    pairs = [
+        joined(
+            [
+                model(f"smol{size}", effect, **options),
+                model(f"smolit{size}", lambda span: -effect(span), **options),
+            ]
+        )
+        for size in ("135m", "360m")
     ]
+    return {"pairs": pairs}
 
 
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("case", DEGENERATE)
-@pytest.mark.parametrize("module", WORLDS, ids=lambda module: module.finding.id)
-def test_degenerate_runs_get_a_verdict_with_a_reason(module, case):
-    subject = WORLDS[module][3](**{"effect": in_reasoning(0)} | DEGENERATE[case])
-    for claim in claims_in(module):
-        if claim.basis != "paper":
-            judgement = claim.judge(subject)
-            assert judgement.reason
-            assert judgement.verdict == "inconclusive" or case not in ("one task", "all NaN")
+def scaling_of(effect, **options):
+    """The effect grows with size."""
+    return {
+        "models": [
+            model(key, lambda span, at=at: at * effect(span) / 2, **options) for at, key in enumerate(PYTHIAS)
+        ]
+    }
 
 
-def verdicts(measured, controlled, subject):
-    return judge(measured, subject).verdict, judge(controlled, subject).verdict
+def taxonomy_of(effect, keys=("pythia1b", "phi2", "smol135m"), **options):
+    """The effect has its own sign with RMSNorm, and the other with LayerNorm."""
+    signs = {key: 1 if key.startswith("smol") else -1 for key in keys}
+    return {
+        "models": [model(key, lambda span, key=key: signs[key] * effect(span), **options) for key in keys]
+    }
 
 
-LOOPING = {"factual": Landmarks(2, 12, 200, 30, 200)}
-
-
-@pytest.mark.parametrize(
-    ("effect", "lengths", "controlled"),
-    [
-        (by_length(-0.2), None, "refuted"),
-        (lambda span: 0.3 * span.loops, LOOPING, "refuted"),
-        (lambda span: 20 * span.first_token / span.tokens, None, "refuted"),
-        (lambda span: -0.2 * span.reasoning + by_length(-0.2)(span), LOOPING, "supported"),
-    ],
-    ids=["length", "loops", "first token", "real"],
-)
-def test_only_real_compression_survives_the_controls(effect, lengths, controlled):
-    subject = model("smol135m", effect, lengths=lengths)
-    found = verdicts(compression.test_sign, compression.test_sign_controlled, subject)
-    assert found == ("supported", controlled)
-
-
-@pytest.mark.parametrize(
-    ("effect", "controlled"),
-    [
-        (by_length(0.2), "refuted"),
-        (lambda span: 0.5 * span.loops, "refuted"),
-        (lambda span: -0.3 * span.first_token, "refuted"),
-        (lambda span: 0.3 * span.response, "supported"),
-    ],
-    ids=["length", "loops", "first token", "real"],
-)
-def test_only_a_real_shift_survives_the_controls(effect, controlled):
-    subject = model("pythia1b", effect, lengths=dict.fromkeys(LENGTHS, LOOPING["factual"]))
-    assert verdicts(taxonomy.test_norm, taxonomy.test_norm_controlled, subject) == ("supported", controlled)
-
-
-def test_a_reversal_made_of_answer_lengths_fails_the_control():
-    rambling = {"factual": Landmarks(2, 12, 600, 600, 600)}
-    members = [model("a", by_length(0.2), lengths=rambling), model("b", by_length(0.2), noise=0.02)]
-    found = verdicts(reversal.test_flip, reversal.test_flip_controlled, joined(members))
-    assert found == ("supported", "refuted")
-
-
-def test_the_same_text_control_reads_the_texts_suite():
-    own, read = pair(in_reasoning(-0.3), in_reasoning(0.2)), pair(in_reasoning(-0.3), in_reasoning(-0.3))
-    both = joined(
-        subject_of(a.key, phase=a.run("phase"), texts=b.run("texts"))
-        for a, b in zip(own.members, read.members, strict=True)
-    )
-    assert verdicts(reversal.test_flip, reversal.test_flip_on_the_same_text, both) == ("supported", "refuted")
-    assert verdicts(reversal.test_rise, reversal.test_rise_on_the_same_text, both) == ("supported", "refuted")
-
-
-def test_a_slope_made_of_lengths_fails_the_control():
-    members = []
-    for at, key in enumerate(QWEN):
-        tokens = round(250 * MODELS[key].billions)
-        lengths = {"factual": Landmarks(2, 12, tokens, tokens, tokens)}
-        effect = lambda span, at=at: by_length(0.1)(span) + 0.001 * (-1) ** at * span.reasoning  # noqa: E731
-        members.append(model(key, effect, lengths=lengths))
-    found = verdicts(scaling.test_slope, scaling.test_slope_controlled, joined(members))
-    assert found == ("supported", "refuted")
-
-
-def test_three_sizes_give_a_slope_but_cannot_spare_one_and_two_give_nothing():
-    members = family(-0.2).members
-    (three,) = each_ladder(SimpleNamespace(models=[*members[:3], Subject("qwen7b", expected=False)]))
-    assert three.key == "qwen0p5b+qwen1p5b+qwen3b", "a row names only the models that it rests on"
-    found = verdicts(scaling.test_slope, scaling.test_slope_without_each_model, three)
-    assert found == ("supported", "inconclusive")
-    with pytest.raises(Unmeasured, match="qwen3b or qwen7b"):
-        judge(scaling.test_slope, joined([*members[:2], subject_of("qwen3b"), subject_of("qwen7b")]))
-
-
-@pytest.mark.parametrize(
-    ("key", "whole", "response"),
-    [
-        ("qwen7b", -1, +1),
-        ("qwenit3b", +1, +1),
-        ("tinyllama", -1, -1),
-        ("smolit135m@quick", +1, None),
-        ("smol135m", -1, None),
-        ("my-model", -1, None),
-    ],
-)
-def test_the_claimed_sign_is_that_of_the_model_and_span(key, whole, response):
-    for test, sign in ((compression.test_sign, whole), (compression.test_response_sign, response)):
-        if sign:
-            assert judge(test, model(key, in_reasoning(0.3 * sign))).verdict == "supported"
-            assert judge(test, model(key, in_reasoning(-0.3 * sign))).verdict == "refuted"
-
-
-def test_finding_a_printed_null_again_does_not_refute_it():
-    phi = model("phi3p5", in_reasoning(0.009))
-    assert verdicts(compression.test_sign, compression.test_size, phi) == ("inconclusive", "supported")
-    assert judge(taxonomy.test_size, shifted("deepseek1p5b", 0.013)).verdict == "supported"
-
-
-@pytest.mark.parametrize(
-    ("norm", "shift", "verdict"),
-    [
-        ("RMSNorm", -0.4, "supported"),
-        ("RMSNorm", 0.0, "supported"),
-        ("RMSNorm", 0.4, "refuted"),
-        ("LayerNorm", 0.07, "refuted"),
-        (None, 0.4, "inconclusive"),
-    ],
-)
-def test_the_norm_is_the_runs_own(norm, shift, verdict):
-    assert judge(taxonomy.test_norm, shifted("pythia1b", shift, norm=norm)).verdict == verdict
-
-
-@pytest.mark.parametrize(("key", "own"), [("qwen7b", -0.4), ("deepseek1p5b", 0.0), ("tinyllama", 0.4)])
-@pytest.mark.parametrize("shift", [-0.4, 0.0, 0.4])
-def test_a_model_is_in_one_regime_only(key, own, shift):
-    verdict = judge(taxonomy.test_regime, shifted(key, shift)).verdict
-    assert verdict == ("supported" if shift == own else "refuted")
-
-
-SHAPES = {
-    "dips": lambda span: abs(span.depth - 0.5),
-    "rises": lambda span: span.depth,
-    "flat": lambda span: 0,
+FINDINGS = {
+    "compression": (compression, compression_of, in_reasoning),
+    "reversal": (reversal, reversal_of, in_reasoning),
+    "scaling": (scaling, scaling_of, in_reasoning),
+    "taxonomy": (taxonomy, taxonomy_of, in_responses),
 }
+every_finding = pytest.mark.parametrize(("claims", "subjects", "real"), FINDINGS.values(), ids=FINDINGS)
+
+
+@every_finding
+def test_each_lead_rule_and_each_finding_gives_each_verdict(claims, subjects, real):
+    worlds = {
+        "supported": subjects(real(-0.3)),
+        "refuted": subjects(real(+0.3)),
+        "inconclusive": subjects(nothing, noise=NOISY),
+    }
+    for verdict, world in worlds.items():
+        leads = [row for row in rows_of(claims, **world) if row.lead]
+        assert {(row.claim, row.basis) for row in leads} == {
+            (row.claim, row.basis) for row in leads if row.verdict == verdict
+        }
+        answer = answer_of(claims, **world)
+        assert answer.verdict == verdict and ("would decide it" in answer.text) == (verdict == "inconclusive")
+
+
+@every_finding
+def test_no_effect_at_all_is_refuted(claims, subjects, real):
+    assert answer_of(claims, **subjects(nothing)).verdict == "refuted"
+
+
+@every_finding
+@pytest.mark.parametrize("confound", CONFOUNDS)
+def test_a_confound_alone_appears_and_is_explained(claims, subjects, real, confound):
+    assert answer_of(claims, **subjects(CONFOUNDS[confound](-0.3))).verdict == "explained"
+
+
+@every_finding
+def test_a_real_effect_is_found_against_the_confounds(claims, subjects, real):
+    def effect(span):
+        return real(-0.4)(span) + sum(confound(0.05)(span) for confound in CONFOUNDS.values())
+
+    assert answer_of(claims, **subjects(effect)).verdict == "supported"
+
+
+def test_what_the_twin_shows_too_is_in_the_text_whatever_its_scale():
+    def by_wording(size):
+        return lambda span: size * span.wording
+
+    assert answer_of(compression, **compression_of(by_wording(-0.2))).verdict != "explained"
+    assert (
+        answer_of(compression, **compression_of(by_wording(-0.2), twin=by_wording(-0.8))).verdict
+        == "explained"
+    )
 
 
 @pytest.mark.parametrize(
-    ("key", "own"), [("qwen7b", "dips"), ("phi2", "dips"), ("tinyllama", "rises"), ("deepseek1p5b", "flat")]
+    ("test", "subjects"),
+    [(compression.test_fixed_texts, compression_of), (taxonomy.test_gap_controlled, taxonomy_of)],
+    ids=["compression", "taxonomy"],
 )
-@pytest.mark.parametrize("shape", SHAPES)
-def test_a_family_has_one_shape_only(key, own, shape):
-    verdict = judge(profiles.test_shape, model(key, SHAPES[shape])).verdict
-    assert verdict == ("supported" if shape == own else "refuted")
+def test_noise_and_confounds_leave_a_difference_at_about_the_nominal_rate(test, subjects):
+    def effect(span):
+        return sum(confound(-0.1)(span) for confound in CONFOUNDS.values())
+
+    estimates = [
+        judge(test, joined(subjects(effect, noise=0.1, seed=seed)["models"])).estimate for seed in range(40)
+    ]
+    # At a rate of 5%, more than 6 of 40 happens once in 300 times.
+    assert sum(not estimate.low <= 0 <= estimate.high for estimate in estimates) <= 6
+
+
+def test_a_pool_of_like_models_is_no_surer_than_one():
+    run = model("pythia1b", noise=0.1).run("phase")
+    assert delta([run] * 7, OURS).high == pytest.approx(delta([run], OURS).high)
+    by_type = run[OURS].mean(1).reshape(-1, 3).mean(1)
+    expected = stats.ttest_ind(by_type[:13], by_type[13:19], equal_var=False).confidence_interval()
+    assert (delta([run], OURS).low, delta([run], OURS).high) == pytest.approx(expected)
+
+
+def test_a_positive_gap_that_shrinks_is_no_scaling_law():
+    shrinking = [model(key, in_reasoning(size)) for key, size in zip(PYTHIAS, (0.4, 0.25, 0.1), strict=True)]
+    assert judge(scaling.test_fixed_texts, joined(shrinking)).verdict == "refuted"
+
+
+def test_one_family_for_each_norm_cannot_support_the_norm():
+    answer = answer_of(taxonomy, **taxonomy_of(in_responses(-0.3), keys=("pythia1b", "smol135m")))
+    assert answer.verdict == "inconclusive" and "third family" in answer.text
+
+
+def test_a_rise_with_no_flip_is_no_reversal():
+    pair = joined([model("smol135m", in_reasoning(-0.4)), model("smolit135m", in_reasoning(-0.1))])
+    assert "does not flip" in answer_of(reversal, pairs=[pair]).text
+
+
+@pytest.mark.parametrize("claims", [compression, taxonomy])
+@pytest.mark.parametrize(("key", "size"), [("mine-0a1b2c3d", -0.3), ("qwenit3b", 0.12), ("qwen7b", 0)])
+def test_the_answer_on_one_model_gives_that_models_number(claims, key, size):
+    effect = (in_reasoning if claims is compression else in_responses)(size)
+    answer = answer_of(claims, [model(key, effect, noise=1e-4)])
+    assert f"{size:+.2f}".replace("-", "−").replace("+0.00", "0.00") in answer.text
+    assert answer.verdict == (
+        "supported" if size < 0 else "refuted" if claims is compression or size else "explained"
+    )
+
+
+def test_the_printed_numbers_are_found_where_they_are_planted_and_nowhere_else():
+    def as_printed(span):
+        return np.where(span.reasoning, -0.036, 0.428)
+
+    def sizes(effect):
+        rows = rows_of(compression, [model("qwen7b", effect)]) + rows_of(fit, [model("qwen7b", effect)])
+        return {
+            row.claim: row.verdict
+            for row in rows
+            if row.basis == "measured" and row.printed_value is not None
+        }
+
+    found, missed = sizes(as_printed), sizes(nothing)
+    assert [found[f"compression.{part}"] for part in ("reasoning", "factual", "size")] == ["supported"] * 3
+    assert [missed[f"compression.{part}"] for part in ("factual", "size")] == ["refuted"] * 2
+    assert [sizes(lambda span, by=by: by)["fit.size"] for by in (0.04, -0.1)] == ["supported", "refuted"]
+
+
+def with_valley(depth, untrained_depth, noise=0.01):
+    def texts(fall, seed):
+        bits = 6 - fall * (np.arange(LAYERS) > 1) + np.random.default_rng(seed).normal(0, noise, (40, LAYERS))
+        return run_of({"uncentred_entropy.whole": bits * np.log(2), "kind": np.arange(40).astype(str)})
+
+    return subject_of("smol135m", texts=texts(depth, 0), twins={"texts": texts(untrained_depth, 1)})
+
+
+@pytest.mark.parametrize(
+    ("subject", "verdict"),
+    [
+        (with_valley(5, 0), "supported"),
+        (with_valley(5, 5), "explained"),
+        (with_valley(0, 0), "refuted"),
+        (with_valley(0.5, 0, noise=8), "inconclusive"),
+    ],
+)
+def test_the_valley_can_come_out_every_way(subject, verdict):
+    assert answer_of(valley, [subject]).verdict == verdict
+
+
+def test_without_its_twin_a_model_is_unmeasured():
+    alone = replace(model("pythia1b", in_reasoning(-0.3)), twin=subject_of("none").twin)
+    assert answer_of(compression, [alone]).verdict == "unmeasured"

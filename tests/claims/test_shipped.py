@@ -1,7 +1,6 @@
 """The shipped evidence, baseline and reports agree with today's code."""
 
 import json
-import re
 import shutil
 
 import pytest
@@ -15,6 +14,7 @@ from spectral.evidence.index import SHIPPED
 from spectral.evidence.store import cache_root
 from spectral.evidence.timings import read_races
 from spectral.evidence.witness import verify
+from spectral.harness.answers import MOST_WORDS
 from spectral.models.loading import Model
 from spectral.models.settings import Settings
 from spectral.recording.replay import replay
@@ -31,7 +31,16 @@ def test_two_workers_give_the_committed_report(tmp_path):
     """The committed one comes from a serial run, so this also shows that xdist changes nothing."""
     result = run_claims("-n", "2", "--claims-shipped-only", "--claims-report=.", cwd=tmp_path)
     assert result.returncode == 0, result.stdout[-3000:]
+    for page in (ROOT / "reports").rglob("*.md"):
+        if page.stem not in ("overhead", "performance", "claims"):
+            assert len(text(tmp_path / page.relative_to(ROOT / "reports")).splitlines()) == len(
+                text(page).splitlines()
+            ), STALE
     assert text(tmp_path / "claims.md") == text(ROOT / "reports/claims.md"), STALE
+    assert (
+        "The answers on the shipped evidence" in result.stdout
+        and " skipped" not in result.stdout.splitlines()[-1]
+    )
     figures = [
         sorted(path.name for path in (folder / "figures").iterdir())
         for folder in (tmp_path, ROOT / "reports")
@@ -48,9 +57,17 @@ def test_two_workers_give_the_committed_report(tmp_path):
     )
 
 
-def test_the_readme_shows_the_reports_verdicts():
-    table = re.search(r"(^\|.*\n)+", text(ROOT / "reports/claims.md"), re.MULTILINE)[0]
-    assert table in text(ROOT / "README.md"), "Copy the first table of reports/claims.md into the README."
+def test_the_readme_opens_with_the_eight_answers():
+    findings = json.loads(text(ROOT / "reports/claims.json"))["findings"]
+    opening = " ".join(text(ROOT / "README.md").split()[:700])
+    assert len(findings) == 8
+    for finding in findings:
+        assert f"{finding['verdict']}.** {finding['answer']}" in opening, "Copy the answers into the README."
+        assert len(finding["answer"].split()) <= MOST_WORDS
+
+
+def test_the_report_is_short():
+    assert len(text(ROOT / "reports/claims.md").split()) <= 3000
 
 
 def test_the_speed_reports_come_from_the_recorded_benchmarks(tmp_path):

@@ -1,17 +1,17 @@
 """Each model counts once, and a user's cache moves no row that rests on shipped evidence."""
 
 import pytest
-from spectral.claims import test_cascade
+from spectral.claims import test_compression
 
 from spectral.evidence.format import MANIFEST, read_manifest
 from spectral.evidence.index import SHIPPED
 from spectral.evidence.store import cache_root, copy_run
-from spectral.harness import rules
 from spectral.harness.catalog import EvidenceCatalog
 from spectral.harness.claim import declared
 from spectral.harness.request import Request
-from spectral.harness.row import counted, make_row
+from spectral.harness.row import make_row
 from spectral.harness.subjects import Incomparable, Stale, all_models, each_ladder
+from spectral.harness.summary import summarise
 from spectral.models.settings import Settings
 from spectral.models.source import locate
 from spectral.tasks.suites import SUITE_NAMES
@@ -25,8 +25,8 @@ def cache(key, suite="phase", source="pythia1b", **protocol):
     (folder / MANIFEST).write_text(manifest.model_copy(update=changes).text())
 
 
-def catalog_naming(*keys, words=()):
-    return EvidenceCatalog(Request(mentioned={key: (locate(key), Settings()) for key in keys}, words=words))
+def catalog_naming(*keys):
+    return EvidenceCatalog(Request(mentioned={key: (locate(key), Settings()) for key in keys}))
 
 
 def model(catalog, key):
@@ -49,12 +49,12 @@ def test_another_precision_stands_in_only_when_it_is_complete():
         cache("pythia1b", suite, precision="float16")
         origins.append(origin(catalog_naming("pythia1b"), "pythia1b"))
     assert origins == ["shipped"] * 4 + ["cached"]
-    ladder = next(ladder for ladder in each_ladder(catalog_naming("pythia1b")) if ladder.family == "Pythia")
+    ladder = next(ladder for ladder in each_ladder(catalog_naming("pythia1b")) if "pythia1b" in ladder.key)
     with pytest.raises(Incomparable):
         ladder.runs("phase")
 
 
-def test_a_cached_model_joins_no_pool_and_no_headline():
+def test_a_cached_model_joins_no_pool():
     def groups(catalog):
         return {
             tuple(member.key for member in group.members)
@@ -70,26 +70,28 @@ def test_a_cached_model_joins_no_pool_and_no_headline():
         groups(catalog) - shipped == {("pythia160m", "pythia410m", "pythia1b", "pythia2p8b")}
         and groups(catalog) > shipped
     )
-    assert [catalog.counts(model(catalog, key)) for key in ("pythia1b", "pythia2p8b", "mine-0a1b2c3d")] == [
-        True,
-        False,
-        False,
-    ]
-    named = catalog_naming("pythia2p8b", words=("mine",))
-    assert named.counts(model(named, "pythia2p8b")) and named.counts(model(named, "mine-0a1b2c3d"))
 
 
-def test_a_model_counts_once_for_each_set_of_tasks():
-    keys = ["smolit135m@quick", "smolit135m", "smolit135m@sums-0a1b2c", "smol135m@quick", "smol135m@bfloat16"]
-    for key in keys:
-        cache(key)
-    catalog, claim = catalog_naming(), declared(test_cascade.test_decoupling)
-    rows = [make_row(claim, key, rules.statement(True, ""), model(catalog, key).counts_as) for key in keys]
-    assert [row.subject for row in counted(rows)] == [
-        "smolit135m",
-        "smolit135m@sums-0a1b2c",
-        "smol135m@quick",
-    ]
+def test_each_model_counts_once_in_the_general_answers():
+    def summary(*named):
+        catalog = catalog_naming()
+        claims = map(declared, (test_compression.test_sign, test_compression.test_fixed_texts))
+        rows = [
+            make_row(
+                claim, subject, claim.judge(subject), models=tuple(model.key for model in subject.members)
+            )
+            for claim in claims
+            for subject in claim.scope(catalog)
+        ]
+        return summarise(rows, named, ())
+
+    shipped = summary().general
+    for key in ("pythia1b@float16", "mine-0a1b2c3d"):
+        cache(key, "phase", "smolit135m")
+        cache(key, "texts", "smolit135m")
+    assert summary().general == summary("mine-0a1b2c3d").general == shipped
+    assert shipped[0].scope.startswith("7 Pythia and SmolLM2 models")
+    assert list(summary("mine-0a1b2c3d").named) == ["mine-0a1b2c3d"]
 
 
 def test_a_stale_run_is_never_judged():

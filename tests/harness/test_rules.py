@@ -64,7 +64,6 @@ def test_no_interval_is_inconclusive_with_its_reason():
 def test_p_is_students_against_the_bound_that_decided():
     values = [0.3, 0.5, 0.2, 0.6, 0.4]
     estimate = mean(values, "seeds")
-    assert rules.two_sided_p(estimate) == pytest.approx(stats.ttest_1samp(values, 0).pvalue)
     assert rules.direction(estimate, +1).p == pytest.approx(stats.ttest_1samp(values, 0).pvalue / 2)
     assert rules.direction(estimate, -1).p == pytest.approx(stats.ttest_1samp(values, -0.05).pvalue / 2)
     assert rules.number(estimate, 1, 2).p == pytest.approx(stats.ttest_1samp(values, 1).pvalue / 2)

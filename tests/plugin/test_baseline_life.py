@@ -13,9 +13,9 @@ from spectral.evidence.format import Job, Manifest
 from spectral.evidence.store import Plan, cache_root, record
 from spectral.evidence.witness import witness
 from spectral.harness import baseline, rules
-from spectral.harness.catalog import EvidenceCatalog
 from spectral.harness.claim import declared
 from spectral.harness.row import make_row
+from spectral.harness.subjects import Subject
 
 TOY = '''
 from spectral.analysis.estimate import mean
@@ -40,8 +40,7 @@ UP, DOWN, UNCLEAR = [0.9, 1.0, 1.1], [-0.9, -1.0, -1.1], [-1.0, 0.0, 1.5]
 
 
 @pytest.fixture
-def toy(pytester, monkeypatch):
-    monkeypatch.setattr(EvidenceCatalog, "counts", lambda *_: True)  # As if the toy's subjects were shipped.
+def toy(pytester):
     pytester.makepyfile(test_toy=TOY)
 
     def run(*options, precision="float32", **evidence):
@@ -72,7 +71,7 @@ def test_with_no_baseline(toy, pytester):
     result = toy(named=DOWN, other=DOWN)
     result.assert_outcomes(failed=1, xfailed=1)
     result.stdout.fnmatch_lines(["*toy.sign on named*", "observed: refuted: -1 *", "*--claims-update*"])
-    result.stdout.fnmatch_lines(["Of 2 claims: 0 supported, 2 refuted, 0 inconclusive, 0 unmeasured."])
+    result.stdout.fnmatch_lines(["Of 2 rows: 0 supported, 2 refuted, 0 inconclusive, 0 unmeasured."])
     toy().assert_outcomes(skipped=2)
     assert stored(pytester) is None
 
@@ -122,13 +121,16 @@ def test_a_damaged_baseline_is_named_and_kept(toy, pytester):
 
 
 def test_the_report_follows_the_verdicts_and_keeps_text_as_text(toy, pytester):
-    toy("--claims-report=report", named=UNCLEAR, other=UP)
-    text = (pytester.path / "report/claims.md").read_text(encoding="utf-8")
-    assert (
-        "as a replication, inconclusive on named" in text
-        and "as an extension, supported on other, with estimate 1 (" in text
+    result = toy("--claims-report=report", "-k", "named or other", named=UNCLEAR, other=UP)
+    result.stdout.fnmatch_lines(
+        ["The answers on named", "", "A toy (toy): INCONCLUSIVE", "*", "", "The answers on other"]
     )
-    assert "<b>" not in text
+    text = (pytester.path / "report/claims.md").read_text(encoding="utf-8")
+    assert "**Inconclusive.**" in text and "On other: **supported.** Its estimate is 1 (" in text
+    assert (
+        "<b>" not in text
+        and "| named | replication | inconclusive |" in (pytester.path / "report/findings/toy.md").read_text()
+    )
     first, _ = json.loads((pytester.path / "report/claims.json").read_text(encoding="utf-8"))["rows"]
     assert (first["claim"], first["subject"], first["basis"], first["n"]) == (
         "toy.sign",
@@ -140,28 +142,11 @@ def test_the_report_follows_the_verdicts_and_keeps_text_as_text(toy, pytester):
     assert first["interval"][0] < first["estimate"] < first["interval"][1]
 
 
-def test_a_caveat_shows_only_where_it_disagrees(toy, pytester):
-    caveat = """
-@finding.claim("late", "measured", both, caveat=True)
-def test_late(corpus):
-    'It stays positive.'
-    return rules.direction(mean(corpus.run("spectrum")["values"][3:], "segments"), 1)
-"""
-    pytester.makepyfile(test_toy=TOY + caveat)
-    result = toy("--claims-report=report", named=UP + UP, other=UP + DOWN)
-    result.stdout.fnmatch_lines(["toy * supported on named  * supported on other †*"])
-    text = (pytester.path / "report/claims.md").read_text(encoding="utf-8")
-    assert "But, “It stays positive”: as an extension, refuted on other" in text
-
-
-def test_the_headline_corrects_for_the_number_of_subjects(toy, pytester):
-    barely = [0.62, 1.0, 1.38]  # One-sided p = 0.022.
-    toy(named=barely, other=barely).stdout.fnmatch_lines(["toy *supported on named*supported on other*"])
-    pytester.makepyfile(test_toy=TOY.replace('replicates=("named",)', "replicates=()"))
-    result = toy(named=barely, other=barely)
+def test_what_merely_lies_in_the_cache_is_judged_and_enters_no_answer(toy, pytester):
+    result = toy("--claims-report=report", named=UP, other=UP)
     result.assert_outcomes(passed=2)
-    result.stdout.fnmatch_lines(["toy *2 inconclusive*"])
-    toy(named=barely, other=UP).stdout.fnmatch_lines(["toy *2 supported*"])
+    result.stdout.fnmatch_lines(["Also judged from your cache: named, other. *"])
+    assert json.loads((pytester.path / "report/claims.json").read_text())["findings"] == []
 
 
 def test_accepted_rows_do_not_vanish_with_the_cache(toy, pytester):
@@ -209,7 +194,10 @@ def test_the_shipped_baseline_is_updated_only_in_a_checkout_and_from_shipped_evi
     monkeypatch.setattr(baseline, "SHIPPED", shipped)
     claim = declared(test_compression.test_sign)
     holds = rules.statement(True, "planted")
-    rows = [make_row(claim, origin, holds, "", origin, "float32/0") for origin in ("shipped", "cached")]
+    rows = [
+        make_row(claim, Subject(origin), holds, evidence=origin, protocol="float32/0")
+        for origin in ("shipped", "cached")
+    ]
 
     def subjects_after_accepting_in(folder):
         baseline.Baseline(None, folder, shipped_only=False, updating=True).accept(rows)

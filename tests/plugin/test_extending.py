@@ -12,4 +12,4 @@ def test_the_manuals_example_is_judged_and_reported(tmp_path):
     assert result.returncode == 0, result.stdout
     row = next(row for row in rows_in(tmp_path / "report") if row["subject"] == "smol135m")
     assert (row["claim"], row["verdict"], row["n"]) == ("sink.prompt", "supported", 21)
-    assert "## sink" in (tmp_path / "report/claims.md").read_text(encoding="utf-8")
+    assert "## sink: The first token raises α" in (tmp_path / "report/claims.md").read_text(encoding="utf-8")

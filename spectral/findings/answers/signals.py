@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spectral.analysis.auc import auc_difference
 from spectral.analysis.estimate import Estimate
 from spectral.analysis.gain import gain
 from spectral.analysis.permutation import Permuted
@@ -96,6 +97,21 @@ def compare_signals(run: Run) -> Signals:
         held_out_auc(problems, np.hstack(list(known.values()))),
         [key for key in NAMES if key not in rows],
     )
+
+
+def against_rivals(problems: Problems) -> tuple[dict[str, Estimate], dict[str, Estimate]]:
+    """By key: the AUC of α, length, log-probability and any probe; and α's lead over each of the others."""
+    known = baselines(problems)
+    scores = {"alpha": problems.scores(problems.alpha)} | {
+        key: problems.scores(known[key]) for key in ("length", "logprob")
+    }
+    if (probed := probe.held_out(problems)) is not None:
+        scores["probe"] = probed[:, 0]
+    rivals = (key for key in scores if key != "alpha")
+    leads = {
+        key: auc_difference(scores["alpha"], scores[key], problems.labels, problems.folds) for key in rivals
+    }
+    return {key: problems.area(values) for key, values in scores.items()}, leads
 
 
 def _graded(run: Run) -> Problems:

@@ -22,22 +22,28 @@ def looped_share(run: Run) -> float:
     return 1 - float(run["unlooped_length"].sum() / max(run["response_length"].sum(), 1))
 
 
-def matched_shifts(runs: Sequence[Run]) -> np.ndarray:
-    """The shift between equally long spans with no loop, beside that in log distinct tokens: (tasks, 2)."""
+def controlled_shift(runs: Sequence[Run], less: Sequence[Run] = ()) -> Estimate:
+    """The shift between equally long spans with no loop, at equal repetition; `less` that of other runs.
+
+    It is where a line through the task types meets no shift in distinct tokens. Each side has its own line.
+    """
+    sides = np.stack([_matched(side) for side in (runs, less) if side], axis=1)
+    by_type = type_means(runs[0], np.where(np.isfinite(sides).all((1, 2), keepdims=True), sides, np.nan))
+
+    def statistic(types: np.ndarray) -> float:
+        first, *second = (_intercept(*side.T) for side in types.swapaxes(0, 1))
+        return first - sum(second)
+
+    return jackknife(statistic, by_type[np.isfinite(by_type).all((1, 2))], UNIT)
+
+
+def _matched(runs: Sequence[Run]) -> np.ndarray:
+    """Each task's shift in log distinct tokens and in α, averaged over the runs: (tasks, 2)."""
     response, prompt = (by_task(runs, f"alpha.{span}") for span in _MATCHED)
-    distinct = np.array(
-        [[counts.distinct for counts in token_counts(run, _MATCHED).values()] for run in runs]
-    )
+    distinct = [[counts.distinct for counts in token_counts(run, _MATCHED).values()] for run in runs]
     variety = np.log(np.maximum(distinct, 1)).mean(0)
-    return np.column_stack([response - prompt, variety[0] - variety[1]])
+    return np.column_stack([variety[0] - variety[1], response - prompt])
 
 
-def at_equal_repetition(run: Run, matched: np.ndarray) -> Estimate:
-    """Where the line through the task types' `matched_shifts` meets no shift in distinct tokens."""
-
-    def intercept(types: np.ndarray) -> float:
-        design = np.column_stack([np.ones(len(types)), types[:, 1]])
-        return float(np.linalg.lstsq(design, types[:, 0])[0][0])
-
-    by_type = type_means(run, np.where(np.isfinite(matched[:, :1]), matched, np.nan))
-    return jackknife(intercept, by_type[np.isfinite(by_type).all(1)], UNIT)
+def _intercept(x: np.ndarray, y: np.ndarray) -> float:
+    return float(np.linalg.lstsq(np.column_stack([np.ones(len(x)), x]), y)[0][0])
