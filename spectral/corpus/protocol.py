@@ -34,6 +34,8 @@ WEIGHT_SCALE = 0.02
 """GPT-NeoX's initial standard deviation."""
 STRENGTHS = {"crystal": 1.0, "weak": 0.5, "tuned": 1.0}
 """How strongly each model's layers write. The paper does not say, so `weak` shows whether it matters."""
+KERNEL_EPSILON = 0.01
+"""Of the authors' embedding kernel, which allows any small positive number."""
 PREDICTORS = ("bigram", "window2")
 """The matrices that each predict a depth, in the order in which a sweep stores their spectra."""
 BASELINES = ("none", "unigram", "bigram")
@@ -50,7 +52,9 @@ class Effort:
     batch: int = 1
 
 
-EFFORTS = {"sweep": Effort(), "tuning": Effort(seeds=1, passages=16)}
+EFFORTS = {"sweep": Effort(), "kernel": Effort(passages=4), "tuning": Effort(seeds=1, passages=16)}
+MODELS = {"sweep": ("crystal", "weak", "random"), "kernel": ("crystal", "random"), "tuning": ("tuned",)}
+"""The models with layers that each suite builds. Its first is the reconstruction."""
 QUICK = Effort(seeds=3, passages=1, steps=10)
 QUICK_TOKENS = 50_000
 

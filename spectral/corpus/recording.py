@@ -1,4 +1,4 @@
-"""Plans that record a corpus's evidence: its spectra, the training-free depth sweep, and the tuned one."""
+"""Plans that record a corpus's evidence: its spectra, and the sweeps of a model's depth."""
 
 import hashlib
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ import numpy as np
 
 from spectral.corpus import protocol
 from spectral.corpus.fits import participation
-from spectral.corpus.protocol import EFFORTS, QUICK, STRENGTHS, Effort, predicted_depth, swept_depths
+from spectral.corpus.protocol import EFFORTS, MODELS, QUICK, STRENGTHS, Effort, predicted_depth, swept_depths
 from spectral.corpus.sources import STDIN, Paths, Reading, listed, read_text
 from spectral.corpus.spectrum import nonzero_values, require_words
 from spectral.corpus.split import split, training_part
@@ -29,7 +29,7 @@ from spectral.text import slug
 if TYPE_CHECKING:
     from spectral.corpus.sweep import Sweep
 
-CORPUS_SUITES = ("spectrum", "sweep", "tuning")
+CORPUS_SUITES = ("spectrum", *EFFORTS)
 _FEWEST_WORDS = 2_000
 _HEAD_COST = 5
 """The head costs about as much as this many layers."""
@@ -73,7 +73,7 @@ def corpus_plan(
         details = {"device": str(choose_device(device))}
         effort = EFFORTS[suite]
         effort = replace(QUICK, seeds=min(effort.seeds, QUICK.seeds)) if quick else effort
-        settings, jobs, work = _sweep(ids, suite == "tuning", effort, details["device"])
+        settings, jobs, work = _sweep(ids, suite, effort, details["device"])
 
     text = hashlib.sha256(b"".join(each.astype("<i4").tobytes() for each in texts.values())).hexdigest()
     settings = {"tokens": len(ids), "vocabulary": protocol.VOCABULARY, **settings}
@@ -99,7 +99,8 @@ def _spectra(texts: dict[Tokenizer, Ids]) -> Work:
     return {"variants": list(VARIANTS), **parts, "precision": "float64"}, jobs, work
 
 
-def _sweep(ids: Ids, tuned: bool, effort: Effort, device: str) -> Work:
+def _sweep(ids: Ids, suite: str, effort: Effort, device: str) -> Work:
+    tuned, kernel = suite == "tuning", suite == "kernel"
     data = split(ids, effort.passages)
     matrices = [variant_matrix(training_part(ids), VARIANTS[name])[0] for name in protocol.PREDICTORS]
     spectra = [nonzero_values(matrix, protocol.VALUES) for matrix in matrices]
@@ -111,7 +112,7 @@ def _sweep(ids: Ids, tuned: bool, effort: Effort, device: str) -> Work:
 
         from spectral.corpus.sweep import Sweep
 
-        return Sweep(data, effort, torch.device(device))
+        return Sweep(data, effort, torch.device(device), kernel=kernel)
 
     def work(job: Job, report: Report) -> Arrays:
         if job.name == "baselines":
@@ -123,7 +124,7 @@ def _sweep(ids: Ids, tuned: bool, effort: Effort, device: str) -> Work:
         if tuned:
             jobs += [_job("tuned", seed, [depth], f"-depth{depth}") for depth in depths]
         else:
-            jobs += [_job(model, seed, depths) for model in ("crystal", "weak", "random")]
+            jobs += [_job(model, seed, depths) for model in MODELS[suite]]
     settings = {
         **asdict(effort),
         "passages": len(data.passages),
@@ -134,6 +135,8 @@ def _sweep(ids: Ids, tuned: bool, effort: Effort, device: str) -> Work:
         "strengths": STRENGTHS,
         "precision": "float32",
     }
+    if kernel:
+        settings |= {"embedding_window": 1, "epsilon": protocol.KERNEL_EPSILON}
     if not tuned:
         del settings["steps"], settings["batch"]
     return settings, jobs, work

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from spectral.corpus.crystal import crystallize, embeddings, random_model
+from spectral.corpus.kernel import kernel_embeddings
 from spectral.corpus.perplexity import FrozenLinear, held_out_losses, tune
 from spectral.corpus.protocol import BASELINES, STRENGTHS, Effort
 from spectral.corpus.split import Split, ngram_losses
@@ -13,14 +14,16 @@ from spectral.models.packing import pack_linears
 
 
 class Sweep:
-    """Holds what the jobs share: the embeddings and the head."""
+    """Holds what the jobs share: the head, and the embeddings, which are ours or the authors' `kernel`."""
 
-    def __init__(self, data: Split, effort: Effort, device: torch.device) -> None:
+    def __init__(self, data: Split, effort: Effort, device: torch.device, *, kernel: bool = False) -> None:
         self._data, self._effort, self._device = data, effort, device
-        self._table = embeddings(data.train, data.size)
+        embed = kernel_embeddings if kernel else embeddings
+        self._table = torch.as_tensor(embed(data.train, data.size), dtype=torch.float32)
         self._head = FrozenLinear(self._table.to(device))
 
     def baselines(self) -> Arrays:
+        """The rows of the models that have no layers."""
         bare = random_model(self._table, 0, torch.Generator()).to(self._device)
         losses = [*held_out_losses(bare, self._head, self._data.passages, [0]), *ngram_losses(self._data)]
         return _rows(list(BASELINES), 0, [0, 0, 0], np.array(losses))
