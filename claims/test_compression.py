@@ -160,6 +160,7 @@ def answer(rows: Rows) -> Answer:
         verdict,
         opening,
         f"On a model's own responses, reasoning moves α by {with_range(own)}.",
-        f"On fixed texts, at equal length, repetition and α of an untrained model, it moves by {with_range(fixed, 3)}.",
+        "On fixed texts, at equal length, repetition and α of an untrained model, it moves by "
+        f"{with_range(fixed, 3)}.",
         ending,
     )

@@ -210,7 +210,8 @@ def answer(rows: Rows) -> Answer:
     return Answer.of(
         verdict,
         opening,
-        f"{where}α tells right from wrong answers with an AUC of {number(area.estimate, signed=False)}, where chance is 0.5.",
+        f"{where}α tells right from wrong answers with an AUC of {number(area.estimate, signed=False)}, "
+        "where chance is 0.5.",
         f"Beyond task type, length and the model's confidence, it adds {with_range(gain, signed=False)}.",
         ending,
     )

@@ -106,7 +106,8 @@ def answer(rows: Rows) -> Answer:
     return Answer.of(
         verdict,
         opening,
-        f"On their own responses, tuning takes the gap in α between reasoning and recall from {number(base)} to {number(tuned)}.",
+        "On their own responses, tuning takes the gap in α between reasoning and recall from "
+        f"{number(base)} to {number(tuned)}.",
         f"When both models read the same texts, it moves by {with_range(same, 3)}.",
         would_decide(undecided, SMALLEST_EFFECT) if undecided and verdict == Standing.INCONCLUSIVE else "",
     )

@@ -106,7 +106,10 @@ def test_printed_models(_: Subject) -> Judgement:
         rules.arithmetic(refitted(lambda line: line.slope.value, deltas), STATED["slope"]).verdict
         == Verdict.SUPPORTED
     ):
-        reason += "; the printed slope follows once the 1.5B instruct model is added, at the gap between its Table 7 columns"
+        reason += (
+            "; the printed slope follows once the 1.5B instruct model is added, at the gap between its "
+            "Table 7 columns"
+        )
     return rules.statement(len(BASES) == STATED["models"], reason, len(BASES))
 
 
@@ -157,6 +160,7 @@ def answer(rows: Rows) -> Answer:
     return Answer.of(
         verdict,
         opening,
-        f"On fixed texts, at equal length and repetition, the gap in α between reasoning and recall has a slope on log size of {listed(slopes_found)}.",
+        "On fixed texts, at equal length and repetition, the gap in α between reasoning and recall has a "
+        f"slope on log size of {listed(slopes_found)}.",
         ending,
     )

@@ -163,7 +163,10 @@ def answer(rows: Rows) -> Answer:
     if part == "gap":
         found = f"LayerNorm models shift {number(seen.estimate)} against RMSNorm ones."
     else:
-        found = f"With {seen.details.get('norm', 'its norm')}, α moves by {with_range(seen)} from prompt to response."
+        found = (
+            f"With {seen.details.get('norm', 'its norm')}, α moves by {with_range(seen)} from prompt to "
+            "response."
+        )
     left = f"Without loops, at equal length and repetition, {with_range(controlled)} is left."
     ending = ""
     if verdict == Standing.INCONCLUSIVE:
@@ -184,6 +187,7 @@ def _replication(rows: Rows) -> str:
         return ""
     cut = unlooped.detail("in the paper's arithmetic")
     return (
-        f"We reproduce the paper's shift on {name_of(size.subject)} ({number(size.estimate)}); with responses cut "
+        f"We reproduce the paper's shift on {name_of(size.subject)} ({number(size.estimate)}); with "
+        "responses cut "
         f"where they start to loop, it is {number(cut)}."
     )

@@ -63,7 +63,8 @@ def answer(rows: Rows) -> Answer:
     verdict, untrained = standing(fall.verdict, beyond.verdict), beyond.detail("twin's fall")
     return Answer.of(
         verdict,
-        f"From the first layer to the middle ones, the entropy of the states falls by {with_range(fall, 1, signed=False)} bits.",
+        "From the first layer to the middle ones, the entropy of the states falls by "
+        f"{with_range(fall, 1, signed=False)} bits.",
         f"In an untrained model reading the same texts, it falls by {number(untrained, 1, signed=False)}.",
         "So these controls can pass a real effect." if verdict == Standing.SUPPORTED else "",
         would_decide(beyond, SMALLEST_FALL) if verdict == Standing.INCONCLUSIVE else "",

@@ -95,7 +95,7 @@ def auc_interval(
 
 
 def auc_difference(first: np.ndarray, second: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Estimate:
-    """The AUC of the scores `first` less that of `second`, with DeLong's interval, which takes them as given."""
+    """The AUC of `first` less that of `second`, with DeLong's interval, which takes the scores as given."""
     right, wrong = _counts(labels, groups)
     pairs = right @ wrong
     if not pairs:

@@ -8,7 +8,7 @@ from spectral.evidence.spans import SPANS, paper_spans, spans_by_the_paper
 
 OF_SINGULAR_VALUES = ("effective_rank", "spectral_entropy", "participation_ratio", "matrix_entropy")
 SUMMARIES = (*OF_SINGULAR_VALUES, "uncentred_entropy", "first_token_ratio")
-"""Columns of a profile, stored as `<name>.whole`. Those of the singular values are stored for all three spans."""
+"""Columns of a profile, stored as `<name>.whole`. The first four are stored for the paper's three spans."""
 _BY_SPAN = ("alpha", "r2", "rank", "distinct_tokens")
 """Each is stored as `<family>.<span>`, for any span."""
 _BEFORE_THE_ANSWER = (

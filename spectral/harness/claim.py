@@ -29,7 +29,7 @@ class Finding:
     replicates: tuple[str, ...] = ()
     """Keys of the subjects that the paper reports this on. Rows on any other are extensions."""
     figures: str = ""
-    """A module whose `draw(catalog)` yields its figures. Without one, its rows that have a `series` are drawn."""
+    """A module whose `draw(catalog)` yields its figures. By default, rows with a `series` are drawn."""
 
     def claim(
         self,

@@ -1,4 +1,4 @@
-"""What a whole run has found: the answers on the shipped evidence, and those on each subject that was named."""
+"""What a whole run has found: the answers on the shipped evidence, and on each subject that was named."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Summary:
 
     @property
     def main(self) -> list[Answered]:
-        """One answer for each finding: the general one, or else that of the first named subject that has one."""
+        """One answer for each finding: the general one, or else the first named subject's."""
         by_finding: dict[str, Answered] = {}
         for answered in (*self.general, *(one for some in self.named.values() for one in some)):
             by_finding.setdefault(answered.finding.id, answered)

@@ -41,7 +41,10 @@ def scope_of(keys: Iterable[str]) -> str:
         return listed([name_of(key) for key in keys])
     specs = sorted((MODELS[name] for name in names), key=lambda spec: spec.billions)
     families = listed(sorted({spec.family for spec in specs}))
-    return f"{len(specs)} {families} models of {_size(specs[0].billions)} to {_size(specs[-1].billions)} parameters"
+    return (
+        f"{len(specs)} {families} models of {_size(specs[0].billions)} to {_size(specs[-1].billions)} "
+        "parameters"
+    )
 
 
 def _size(billions: float) -> str:

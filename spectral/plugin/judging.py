@@ -149,7 +149,7 @@ def _is_placeholder(item: pytest.Item) -> bool:
 
 
 def _turn(claim: Claim, subject: Subject | Group) -> tuple[int, str, bool]:
-    """Printed numbers, then each model by itself, then groups. A model's twin is needed only by its controls."""
+    """Printed numbers, then each model by itself, then groups. Only a model's controls need its twin."""
     stage = 0 if claim.basis == "paper" else 1 if len(subject.members) == 1 else 2
     return stage, subject.key, claim.basis == "controlled"
 

@@ -1,4 +1,4 @@
-"""The report: the answers in `claims.md`, a page for each finding's rows, the errata, and all in `claims.json`."""
+"""The report: the answers in `claims.md`, with the pages that it links to, and all in `claims.json`."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,13 +23,14 @@ from spectral.report.tables import table
 from spectral.text import markdown
 
 _INTRODUCTION = """\
-A model's hidden states over a text form a matrix, and **α** is how steeply its singular values fall: a high α means
-that a few directions hold most of the variation. *The Spectral Geometry of Thought* (arXiv 2604.15350) says that α shows
-reasoning and predicts right answers. *Spectral Depth Theory* (Mobley, 2026) says that a corpus fixes a model's best depth.
+A model's hidden states over a text form a matrix, and **α** is how steeply its singular values fall: a high α
+means that a few directions hold most of the variation. *The Spectral Geometry of Thought* (arXiv 2604.15350)
+says that α shows reasoning and predicts right answers. *Spectral Depth Theory* (Mobley, 2026) says that a
+corpus fixes a model's best depth.
 
 Each finding is run as its paper describes, and then under controls. It is **supported** if it survives them,
-**explained** if it appears but something else reproduces it, and **refuted** if it is absent at a size that we could have
-found. Brackets hold 95% intervals. A verdict speaks only for the models that it was measured on."""
+**explained** if it appears but something else reproduces it, and **refuted** if it is absent at a size that
+we could have found. Brackets hold 95% intervals. A verdict speaks only for the models that were measured."""
 _ONLY_FOR_THE_REPORT = {"finding", "source", "position", "quantity", "series", "null", "shipped"}
 
 
@@ -98,8 +99,10 @@ def _replications(summary: Summary) -> Iterator[str]:
         if lines := printed_beside_ours(summary.beside_printed(key)):
             yield f"## The paper's numbers for {markdown(name_of(key))}, beside ours"
             yield (
-                "These use the paper's arithmetic, with states centred in float16. The paper says only that it ran in "
-                "float16: we chose this reading after seeing that it fits Pythia-1B's numbers. The prompts are ours."
+                "These use the paper's arithmetic, with states centred in float16. The paper says only "
+                "that it ran in "
+                "float16: we chose this reading after seeing that it fits Pythia-1B's numbers. The prompts "
+                "are ours."
             )
             yield table(lines)
 
@@ -115,7 +118,10 @@ def _unmeasured(by_finding: dict[Finding, list[Row]]) -> Iterator[str]:
                 lacking.setdefault(key, []).append(finding.id)
     if lacking:
         yield "## What is unmeasured"
-        yield "The paper reports on these models too. Small models cannot confirm or refute a number printed for them."
+        yield (
+            "The paper reports on these models too. Small models cannot confirm or refute a number printed "
+            "for them."
+        )
         yield table(
             {
                 "Model": name_of(key),

@@ -15,7 +15,7 @@ UNIT = "task types"
 
 
 def by_task(runs: Iterable[Run], name: str) -> np.ndarray:
-    """An array of (tasks, layers), averaged over the layers and then over runs of the same tasks: (tasks,)."""
+    """A (tasks, layers) array, averaged over layers and then over runs of the same tasks: (tasks,)."""
     return np.mean([finite_mean(run[name], 1) for run in runs], axis=0)
 
 
