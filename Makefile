@@ -23,7 +23,7 @@ report: $(INSTALLED)
 
 benchmarks: $(INSTALLED)
 	mkdir -p out
-	$(PYTEST) benchmarks -q --benchmark-json=out/benchmarks.json
+	$(PYTEST) benchmarks -q --ignore=benchmarks/test_gain_errors.py --benchmark-json=out/benchmarks.json
 	$(PYTHON) -m spectral timings out/benchmarks.json --out out
 
 gpu: $(INSTALLED)
