@@ -1,7 +1,7 @@
-"""Spectral Depth Theory §3.4, §4 and §6.2: a training-free model is best at depth ceil(PR/3).
+"""Spectral Depth Theory: a training-free model is best at ceil(PR/3) layers.
 
-The paper's model is defined elsewhere, so ours is a reconstruction and every measured row is an extension.
-Changes in perplexity are in per cent.
+PR, the participation ratio, is how many singular values of a corpus's matrix of word pairs matter. The lead
+rows test that formula without any model. The paper's model is defined elsewhere, so ours are reconstructions.
 """
 
 from dataclasses import replace
@@ -9,222 +9,275 @@ from itertools import pairwise
 
 import numpy as np
 
-from spectral.corpus.fits import participation
-from spectral.corpus.protocol import BASELINES, MODES_PER_LAYER, predicted_depth
+from spectral.corpus.fits import exponential, participation
+from spectral.corpus.protocol import KEPT, MODES_PER_LAYER, VALUES, predicted_depth
 from spectral.evidence.format import Run
-from spectral.findings.corpora import decay, depth
+from spectral.findings.corpora import depth, spectra
 from spectral.harness import rules
+from spectral.harness.answers import Answer, Rows, Standing, Unanswered, standing
 from spectral.harness.claim import Finding
-from spectral.harness.rules import Judgement, Verdict
-from spectral.harness.subjects import Catalog, Group, Subject, each_corpus, printed_for
-from spectral.printed import paper, recompute
+from spectral.harness.row import Row
+from spectral.harness.rules import WORST_FIRST, Judgement, Verdict
+from spectral.harness.subjects import Scope, Subject, each_corpus, printed_for
+from spectral.harness.wording import CORPORA, name_of, units_needed, would_decide
+from spectral.printed import paper
 
-PRINTED = paper("depth")["depth"]
-CRYSTAL = dict(zip(PRINTED["depths"], PRINTED["crystal"], strict=True))
+DECAY, STABILITY, PRINTED = (paper("depth")[part] for part in ("decay", "stability", "depth"))
+SAME = 10
+"""Depths within this many per cent count as the same: under one layer of the paper's 8."""
 MARGIN = 2
+"""The same for perplexities."""
 WORKING = 4_000
 """The paper's training-free perplexities are all below this."""
-LITTLE = 5
-"""The paper's tuned perplexities span 3.6%."""
-CODE, PROSE = "stdlib", ("wikipedia", "warandpeace", "french")
+NOT_REPRODUCED = "not reproduced"
+BEST_RATIOS = (MODES_PER_LAYER * (PRINTED["best"] - 1), MODES_PER_LAYER * PRINTED["best"])
+"""The participation ratios that give the printed depth."""
 
 finding = Finding(
     "depth",
-    "A corpus's spectrum prescribes the best depth",
-    section="D §3.4, §4",
-    printed="best at ceil(23.7/3) = 8 layers",
+    "A corpus's word statistics fix a model's best depth",
+    section="Spectral Depth Theory §3 to §6",
+    printed="a formula gives 8 layers for Wikipedia, and a training-free model is best at 8",
     order=8,
     headline=True,
+    replicates=("wikipedia",),
     figures="spectral.report.figures.depth",
 )
 printed = printed_for("wikipedia")
-swept = each_corpus("sweep")
+corpora = each_corpus("spectrum")
+# The paper expects its numbers to differ between corpora, so no other corpus is held to them.
+wikipedia = each_corpus("spectrum", where=lambda corpus: corpus.name == "wikipedia")
 
 
-def code_and_prose(catalog: Catalog) -> list[Group]:
-    known = {corpus.key: corpus for corpus in catalog.corpora}
-    keys = (CODE, *PROSE)
-    return [Group("code-and-prose", tuple(known[key] for key in keys))] if set(keys) <= set(known) else []
+def wikipedia_and_own(suite: str) -> Scope:
+    """For a suite that is shipped for no other corpus."""
+    return each_corpus(suite, where=lambda corpus: corpus.key == "wikipedia" or corpus.key not in CORPORA)
 
 
-def layers_help(run: Run, model: str) -> Judgement:
-    controls = {"against no layers": "none", "against random layers": "random"}
-    return rules.all_of(
-        {
-            label: rules.direction(depth.against(run, model, control), -1, MARGIN)
-            for label, control in controls.items()
-        }
-    )
+@finding.claim("kept", "controlled", corpora, lead=True, quantity="per cent more layers from 400 values")
+def test_against_the_cut_off(corpus: Subject) -> Judgement:
+    """The formula's depth changes by under 10% when 400 singular values are kept, not the paper's 100."""
+    run = corpus.run("spectrum")
+    details = {f"layers from {kept}": spectra.formula(run, "kept", kept) for kept in KEPT}
+    return rules.within(spectra.change_with_all_values(run), -SAME, SAME).beside(details=details)
 
 
-def if_working(judgement: Judgement, run: Run, model: str = "crystal") -> Judgement:
-    """A depth curve says nothing of the paper unless the model works and its layers do some good."""
-    if (least := depth.losses(run, model).perplexity.min()) >= WORKING:
-        reason = (
-            f"the reconstruction's least perplexity is {least:,.0f}, not under {WORKING:,} as the paper's is"
-        )
-    elif layers_help(run, model).verdict != Verdict.SUPPORTED:
-        reason = "crystallized layers are not shown to beat both random layers and no layers"
-    else:
-        return judgement
-    return rules.inconclusive(judgement.estimate, reason).beside(judgement.printed, judgement.details)
+@finding.claim("shuffled", "controlled", corpora, lead=True, quantity="per cent more layers when shuffled")
+def test_against_shuffled_words(corpus: Subject) -> Judgement:
+    """The formula's depth changes by over 10% when the words are shuffled, so that context tells nothing."""
+    run = corpus.run("spectrum")
+    same = rules.within(spectra.change(run, "bigram", "shuffled"), -SAME, SAME)
+    opposite = {Verdict.SUPPORTED: Verdict.REFUTED, Verdict.REFUTED: Verdict.SUPPORTED}
+    details = {"layers": spectra.formula(run, "bigram"), "layers, shuffled": spectra.formula(run, "shuffled")}
+    return replace(same, verdict=opposite.get(same.verdict, same.verdict)).beside(details=details)
 
 
-def is_best(run: Run, model: str = "crystal", matrix: str = "bigram") -> Judgement:
-    """Supported if the whole interval of the regret is within the margin, and refuted if none of it is."""
-    curve, predicted = depth.losses(run, model), depth.predicted(run, matrix)
+def is_best(run: Run) -> Judgement:
+    """A sweep speaks of the paper only if its model, like the paper's, works and gains from depth."""
+    curve, predicted = depth.losses(run, "crystal"), depth.predicted(run)
+    stacking, least = depth.stacking(curve), curve.perplexity.min()
     judgement = rules.within(depth.regret(curve, predicted), -100, MARGIN)
-    if judgement.estimate.has_interval:
-        how = {Verdict.SUPPORTED: "within", Verdict.REFUTED: "beyond"}.get(
-            judgement.verdict, "not clearly within"
-        )
-        edge = ", the deepest tried" if curve.best == curve.depths[-1] else ""
-        reason = f"the predicted depth, {predicted}, is {how} {MARGIN}% of the best, {curve.best}{edge}"
-        judgement = replace(judgement, reason=reason)
+    gains = {
+        "one layer": stacking,
+        "no layers": depth.against(run, "crystal", "none"),
+        "random layers": depth.against(run, "crystal", "random"),
+    }
+    faults = [
+        f"a stack of our layers is not shown to beat {control}"
+        for control, gain in gains.items()
+        if rules.direction(gain, -1, MARGIN).verdict != Verdict.SUPPORTED
+    ]
+    faults += [f"our perplexity is never under {WORKING:,}, as the paper's is"] if least >= WORKING else []
+    if faults:
+        judgement = rules.inconclusive(judgement.estimate, f"{NOT_REPRODUCED}: {faults[0]}")
     details = {
         "predicted depth": predicted,
         "best depth": curve.best,
-        "perplexity, predicted": float(np.exp(curve.at(predicted).mean())),
-        "perplexity, best": curve.perplexity.min(),
-        "optimum of the §4.4 curve": depth.fit_curve(curve.depths, curve.perplexity).optimum(
-            curve.depths[-1]
-        ),
+        "change from stacking, per cent": stacking.value,
+        "least perplexity": least,
+        "word counts alone": depth.baseline(run, "unigram"),
     }
-    return if_working(judgement.beside(details=details), run, model)
+    return judgement.beside(details=details)
 
 
-def code_is_given_more(group: Group, variant: str) -> Judgement:
-    def lead(code: np.ndarray, *prose: np.ndarray) -> float:
-        return float(participation(code) - np.mean([participation(each) for each in prose])) / MODES_PER_LAYER
-
-    runs = group.runs("spectrum")
-    details = {f"PR, {corpus.key}": participation(decay.whole(run, variant)) for corpus, run in runs.items()}
-    estimate = decay.across(lead, *((run, variant) for run in runs.values()))
-    return rules.direction(estimate, 1, smallest=1).beside(details=details)
-
-
-@finding.claim("optimum", "paper", printed, lead=True)
-def test_printed_optimum(_: Subject) -> Judgement:
-    """The least printed perplexity is at ceil(PR/3)."""
-    best, formula = min(CRYSTAL, key=CRYSTAL.__getitem__), predicted_depth(PRINTED["participation_ratio"])
-    reason = f"the formula gives {formula} and the table {best}; but §4.1 derives the 3 from this same table"
-    return rules.statement(best == formula, reason, best, len(CRYSTAL), "depths").beside(PRINTED["best"])
-
-
-@finding.claim("arithmetic", "paper", printed)
-def test_printed_changes(_: Subject) -> Judgement:
-    """The printed +73.2 a layer, gain of 18.3%, loss of 3.8% and fitted optimum of 7.2 recompute."""
-    curve = PRINTED["curve"]
-    slope = recompute(lambda x: (x[1] - x[0]) / (12 - 8), [CRYSTAL[8], CRYSTAL[12]])
-    gain = recompute(lambda x: 100 * (1 - x[1] / x[0]), [CRYSTAL[1], CRYSTAL[8]])
-    loss = recompute(lambda x: 100 * (x[1] / x[0] - 1), [CRYSTAL[1], CRYSTAL[16]])
-    optimum = recompute(
-        lambda x: np.log(x[0] * x[1] / x[2]) / x[1], [curve[key] for key in ("height", "rate", "slope")]
-    )
-    parts = {
-        "a layer from 8 to 12": rules.arithmetic(slope, PRINTED["slope"]),
-        "gain at 8": rules.arithmetic(gain, PRINTED["gain"]),
-        "loss at 16": rules.arithmetic(loss, PRINTED["loss"]),
-        "fitted optimum": rules.arithmetic(optimum, curve["optimum"]),
-    }
-    return rules.all_of(parts)
-
-
-@finding.claim("monotone", "paper", printed)
-def test_printed_descent(_: Subject) -> Judgement:
-    """The printed perplexity falls at every step up to depth 8."""
-    steps = list(pairwise(layers for layers in CRYSTAL if layers <= PRINTED["best"]))
-    rises = [f"depth {b} is worse than depth {a}" for a, b in steps if CRYSTAL[b] >= CRYSTAL[a]]
-    return rules.statement(
-        not rises, "; ".join(rises) or "every step is down", len(rises), len(steps), "steps"
-    )
-
-
-@finding.claim("recipe", "paper", printed)
-def test_printed_recipe(_: Subject) -> Judgement:
-    """§6.1's recipe, on the printed singular values of the bigram matrix, gives a PR that means depth 8."""
-    spectrum, best = paper("depth")["decay"], PRINTED["best"]
-    estimate = depth.implied_ratio(spectrum["indices"], spectrum["values"])
-    judgement = rules.number(estimate, MODES_PER_LAYER * (best - 1), MODES_PER_LAYER * best, null=None)
-    details = {"depth from the interpolated values": predicted_depth(estimate.value)}
-    return judgement.beside(f"{PRINTED['participation_ratio']}, at window 2", details)
-
-
-@finding.claim("optimum", "measured", swept, lead=True, quantity="percent excess")
+@finding.claim("optimum", "measured", each_corpus("sweep"), quantity="per cent worse", replicates=())
 def test_optimum(corpus: Subject) -> Judgement:
-    """In our reconstruction of the model, perplexity at depth ceil(PR/3) is within 2% of its least."""
+    """In our reconstruction of the model, perplexity at the formula's depth is within 2% of its least."""
     return is_best(corpus.run("sweep"))
 
 
-@finding.claim("window2", "measured", swept)
-def test_optimum_from_window_2(corpus: Subject) -> Judgement:
-    """Perplexity is within 2% of its least at the depth that the PR of window 2 predicts."""
-    return is_best(corpus.run("sweep"), matrix="window2")
+@finding.claim("kernel", "measured", wikipedia_and_own("kernel"), quantity="per cent worse", replicates=())
+def test_optimum_with_the_authors_kernel(corpus: Subject) -> Judgement:
+    """With the embeddings that the authors publish elsewhere, that perplexity is within 2% of its least."""
+    return is_best(corpus.run("kernel"))
 
 
-@finding.claim("excess", "measured", swept)
-def test_excess_layers(corpus: Subject) -> Judgement:
-    """Twice the predicted depth, or more, is worse than the predicted depth."""
-    run = corpus.run("sweep")
-    estimate = depth.cost_of_excess(depth.losses(run, "crystal"), depth.predicted(run))
-    stated = f"{100 * (CRYSTAL[16] / CRYSTAL[8] - 1):+.0f}% from 8 to 16"
-    return if_working(rules.direction(estimate, 1, MARGIN).beside(stated), run)
-
-
-@finding.claim(
-    "tuned", "measured", each_corpus("tuning", where=lambda corpus: corpus.name not in {CODE, *PROSE[1:]})
-)
+@finding.claim("tuned", "measured", wikipedia_and_own("tuning"), quantity="per cent spanned", replicates=())
 def test_after_tuning(corpus: Subject) -> Judgement:
     """After tuning, depth matters little: perplexity spans under 5% over depths 1 to 16."""
     run = corpus.run("tuning")
     curve = depth.losses(run, "tuned")
     details = {
-        "predicted depth": depth.predicted(run),
-        "best depth": curve.best,
         "least perplexity": curve.perplexity.min(),
-        "greatest perplexity": curve.perplexity.max(),
-        "unigram perplexity": depth.baseline(run, "unigram"),
+        "word counts alone": depth.baseline(run, "unigram"),
     }
     stated = f"{min(PRINTED['tuned'])} to {max(PRINTED['tuned'])}"
-    return rules.within(depth.tuned_spread(curve), 0, LITTLE).beside(stated, details)
+    return rules.within(depth.tuned_spread(curve), 0, 5).beside(stated, details)
 
 
-@finding.claim("code_predicted", "measured", code_and_prose)
-def test_code_has_more_modes(group: Group) -> Judgement:
-    """The formula gives code more layers than it gives prose."""
-    return code_is_given_more(group, "bigram")
+@finding.claim(
+    "participation", "measured", wikipedia, quantity="singular values that matter, rare words left out"
+)
+def test_participation_ratio(corpus: Subject) -> Judgement:
+    """For words up to two apart, the participation ratio is one that gives 8 layers."""
+    estimate = spectra.estimate(participation, corpus.run("spectrum"), "window2")
+    return rules.number(estimate, *BEST_RATIOS, null=None).beside(PRINTED["participation_ratio"])
 
 
-@finding.claim("code_best", "measured", code_and_prose)
-def test_code_needs_more_layers(group: Group) -> Judgement:
-    """Code's best depth is greater than that of prose."""
-    runs = group.runs("sweep")
-    curves = {corpus.key: depth.losses(run, "crystal") for corpus, run in runs.items()}
-    judgement = rules.direction(depth.deeper(curves[CODE], [curves[key] for key in PROSE]), 1, smallest=1)
-    judgement = judgement.beside(details={f"best depth, {key}": curve.best for key, curve in curves.items()})
-    for run in runs.values():
-        judgement = if_working(judgement, run)
-    return judgement
+@finding.claim("pooled", "measured", wikipedia, quantity="singular values that matter, rare words as one")
+def test_participation_ratio_with_rare_words_pooled(corpus: Subject) -> Judgement:
+    """That ratio gives 8 layers if rare words count as one word, a reading picked because it fits."""
+    ratio = participation(spectra.whole(corpus.run("spectrum"), "pooled2"))
+    layers = predicted_depth(ratio)
+    judgement = rules.statement(layers == PRINTED["best"], f"it gives {layers} layers", ratio)
+    return judgement.beside(PRINTED["participation_ratio"])
 
 
-@finding.claim("optimum", "controlled", swept, lead=True, quantity="percent excess")
-def test_optimum_with_weaker_layers(corpus: Subject) -> Judgement:
-    """Depth ceil(PR/3) is still within 2% of the best when the layers write half as strongly."""
-    return is_best(corpus.run("sweep"), "weak")
+@finding.claim("windows", "measured", corpora, quantity="per cent change at the widest window")
+def test_participation_falls(corpus: Subject) -> Judgement:
+    """The participation ratio is lower for words up to 20 apart than for words up to two apart."""
+    return rules.direction(spectra.change(corpus.run("spectrum"), "window2", "window20"), -1, SAME)
 
 
-@finding.claim("layers", "controlled", swept)
-def test_layers_help(corpus: Subject) -> Judgement:
-    """Crystallized layers, at their best depth, beat both no layers and random layers."""
-    run = corpus.run("sweep")
-    details = {f"perplexity, {model}": depth.baseline(run, model) for model in BASELINES}
-    details |= {
-        f"perplexity, {model}": depth.losses(run, model).perplexity.min() for model in ("random", "crystal")
-    }
-    return layers_help(run, "crystal").beside(details=details)
+@finding.claim("ratio", "measured", wikipedia, quantity="each singular value over the one before, fitted")
+def test_decay(corpus: Subject) -> Judgement:
+    """The top 100 singular values fall by the printed factor from each to the next, within 0.005."""
+    estimate = spectra.estimate(lambda values: exponential(values).ratio, corpus.run("spectrum"), "bigram")
+    return rules.number(estimate, DECAY["ratio"] - 0.005, DECAY["ratio"] + 0.005, 1).beside(DECAY["ratio"])
 
 
-@finding.claim("code_predicted", "controlled", code_and_prose)
-def test_code_has_more_modes_with_its_symbols(group: Group) -> Judgement:
-    """The formula still gives code more layers when punctuation and operators count as words."""
-    return code_is_given_more(group, "punctuation")
+@finding.claim("segments", "measured", wikipedia, quantity="variation of that decay over quarters, per cent")
+def test_segments(corpus: Subject) -> Judgement:
+    """The rate of that decay varies by less than 1% over the four quarters of the text."""
+    estimate = spectra.variation(corpus.run("spectrum"))
+    return rules.number(estimate, 0, STABILITY["cv_limit"], null=None).beside(STABILITY["cv"])
+
+
+@finding.claim("coverage", "measured", wikipedia, quantity="share of the text in its 4,000 commonest words")
+def test_coverage(corpus: Subject) -> Judgement:
+    """The 4,000 most frequent words cover the printed share of the text, within 0.01."""
+    estimate = spectra.coverage(corpus.run("spectrum"))
+    return rules.number(estimate, DECAY["coverage"] - 0.01, 1, null=None).beside(DECAY["coverage"])
+
+
+@finding.claim("prediction", "paper", printed)
+def test_printed_prediction(_: Subject) -> Judgement:
+    """The formula, a third of the participation ratio, "exactly predicts" the best depth (§4.2)."""
+    ratio, best = PRINTED["participation_ratio"], PRINTED["depths"][np.argmin(PRINTED["crystal"])]
+    agreement = rules.statement(predicted_depth(ratio) == best, f"the best printed depth is {best}", best)
+    circular = f"both are {best}, but §4.1 gets the third from this same result, as {ratio}/{best}"
+    return rules.inconclusive(agreement.estimate, circular) if agreement.verdict == "supported" else agreement
+
+
+@finding.claim("recipe", "paper", printed)
+def test_printed_recipe(_: Subject) -> Judgement:
+    """The recipe of §6.1, which counts adjacent words, gives 8 layers."""
+    estimate = spectra.implied_ratio(DECAY["indices"], DECAY["values"])
+    least, likely, most = map(predicted_depth, (estimate.low, estimate.value, estimate.high))
+    return rules.number(estimate, *BEST_RATIOS, null=None).because(
+        f"the singular values printed for adjacent words give about {likely} layers ({least} to {most}, "
+        "since most are not printed), and the 8 comes from words up to two apart"
+    )
+
+
+@finding.claim("monotone", "paper", printed)
+def test_printed_descent(_: Subject) -> Judgement:
+    """Perplexity falls at every step up to 8 layers (§5.3)."""
+    steps = pairwise(zip(PRINTED["depths"], PRINTED["crystal"], strict=True))
+    rises = [
+        f"it rises from {before:,.0f} at {fewer} layers to {after:,.0f} at {more}"
+        for (fewer, before), (more, after) in steps
+        if more <= PRINTED["best"] and after >= before
+    ]
+    return rules.statement(not rises, "; ".join(rises) or "every step is down", len(rises))
+
+
+@finding.claim("retained", "paper", printed)
+def test_printed_decay(_: Subject) -> Judgement:
+    """Each singular value is about 0.978 of the one before, so that 33% of the first is left after 50 (§3.1)."""
+    at = DECAY["indices"].index(49)
+    left, fitted = DECAY["values"][at] / DECAY["values"][0], DECAY["ratio"] ** 49
+    return rules.statement(0.5 <= fitted / left <= 2, f"the printed 50th is {left:.0%} of the first", left)
+
+
+@finding.claim("size", "paper", printed)
+def test_printed_quarters(_: Subject) -> Judgement:
+    """The rate of decay is intrinsic to a corpus: within 1%, whichever part of it is measured (§5.2)."""
+    quarters, whole = STABILITY["segment_mean"], DECAY["rate"]
+    gap = 100 * abs(quarters / whole - 1)
+    reason = f"the quarters' mean, {quarters}, is {gap:.0f}% from the whole text's {whole}"
+    return rules.statement(gap <= STABILITY["cv_limit"], reason, gap)
+
+
+def answer(rows: Rows) -> Answer:
+    """A formula for every corpus stands as it does on its worst one, the paper's own first among equals."""
+    leads = [
+        (cut, shuffle)
+        for cut in rows.each("kept", "controlled")
+        for shuffle in rows.each("shuffled", "controlled")
+        if cut.subject == shuffle.subject and cut.interval and shuffle.interval
+    ]
+    if not leads:
+        rows.deciding("kept", "controlled"), rows.deciding("shuffled", "controlled")
+        raise Unanswered(Standing.UNMEASURED, "No corpus has both of the rows that decide it.")
+    leads.sort(key=lambda pair: pair[0].kind != "replication")
+    worst_first = [Standing.REFUTED, Standing.EXPLAINED, Standing.INCONCLUSIVE, Standing.SUPPORTED]
+    failed = [sum(row.verdict == Verdict.REFUTED for row in test) for test in zip(*leads, strict=True)]
+    tally = f"Of {len(leads)} corpora, {failed[0]} fail the first test and {failed[1]} the second."
+    each = [answer_on(rows, *pair, tally if len(leads) > 1 else "") for pair in leads]
+    return min(each, key=lambda one: worst_first.index(one.verdict))
+
+
+def answer_on(rows: Rows, cut: Row, shuffle: Row, tally: str) -> Answer:
+    """On one corpus. `tally` says how they all fare, where there are several."""
+    sweeps = [
+        row
+        for part in ("kernel", "optimum")
+        for row in rows.each(part, "measured")
+        if row.subject == cut.subject
+    ]
+    rebuilt = next((row for row in sweeps if not row.reason.startswith(NOT_REPRODUCED)), None)
+    weaker = min(cut, shuffle, key=lambda row: WORST_FIRST.index(row.verdict))
+    verdict = standing(rebuilt.verdict if rebuilt else Verdict.INCONCLUSIVE, weaker.verdict)
+
+    fewest, own, most = (f"{cut.detail(f'layers from {kept}'):.0f}" for kept in (KEPT[0], VALUES, KEPT[-1]))
+    gives = {
+        Verdict.REFUTED: f"{fewest} to {most} layers, depending on an arbitrary cut-off",
+        Verdict.INCONCLUSIVE: f"{own} layers, and {most} with a later cut-off",
+        Verdict.SUPPORTED: f"{own} layers, and a later cut-off hardly matters",
+    }[cut.verdict]
+    moves = {Verdict.REFUTED: "hardly changes", Verdict.INCONCLUSIVE: "may change"}.get(
+        shuffle.verdict, "changes"
+    )
+    opening = f"For {name_of(cut.subject)} the formula" if tally else "The formula"
+    formula = (
+        f"{opening} gives {gives}. Shuffling the words {moves} it "
+        f"({shuffle.detail('layers'):.0f} layers to {shuffle.detail('layers, shuffled'):.0f})."
+    )
+    fits = [row for row in rows.each("pooled", "measured") if row.subject == cut.subject]
+    credit = "One reading reproduces the paper's 8." if fits and fits[0].verdict == Verdict.SUPPORTED else ""
+
+    if rebuilt:
+        model = f"Our rebuilt model is best at depth {rebuilt.detail('best depth'):.0f}."
+        needed = would_decide(rebuilt, MARGIN) if rebuilt.interval else "More seeds would decide it."
+    elif sweeps:
+        model, needed = "We could not rebuild the authors' model.", "Their code would decide it."
+    else:
+        model, needed = "No model was built.", "A sweep of depths would decide it: use --claims-corpus."
+    if weaker.verdict == Verdict.INCONCLUSIVE:
+        times = units_needed(weaker, SAME) / weaker.n
+        needed = f"Testing the formula would take about {times:,.1f} times as much text."
+    closing = needed if verdict == Standing.INCONCLUSIVE else ""
+    return Answer.of(
+        verdict, formula, tally if weaker.verdict == Verdict.REFUTED else "", credit, model, closing
+    )

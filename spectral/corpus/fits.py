@@ -39,4 +39,5 @@ def power_law(values: np.ndarray) -> Curve:
 
 
 def participation(values: np.ndarray) -> float:
+    """(Σσ)²/Σσ²: how many of the singular values matter."""
     return float(participation_ratio(values))

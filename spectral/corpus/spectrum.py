@@ -40,10 +40,12 @@ class Spectrum:
 
     @property
     def exponential(self) -> Curve:
+        """The fit that the paper makes."""
         return exponential(self.singular_values)
 
     @property
     def power_law(self) -> Curve:
+        """The fit that it does not try."""
         return power_law(self.singular_values)
 
     @property
@@ -58,10 +60,12 @@ class Spectrum:
 
     @property
     def participation_ratio(self) -> float:
+        """How many of the singular values matter."""
         return participation(self.singular_values)
 
     @property
     def depth(self) -> int:
+        """The layers that the paper's formula prescribes."""
         return predicted_depth(self.participation_ratio)
 
     def ratio_by_kept(self, kept: Iterable[int] = KEPT) -> dict[int, float]:
@@ -126,6 +130,7 @@ def corpus_spectrum(
 
 
 def require_words(tokens: int, fewest: int, purpose: str) -> None:
+    """Raises unless the corpus has the `fewest` words that `purpose` needs."""
     if tokens == 0:
         raise SpectralError("The corpus is empty: it holds no words.")
     if tokens < fewest:

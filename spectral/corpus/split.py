@@ -23,6 +23,7 @@ class Split:
 
 
 def training_part(ids: Ids) -> Ids:
+    """All but the end that is held out."""
     return ids[: round(len(ids) * (1 - HELD_OUT))]
 
 

@@ -18,6 +18,8 @@ Ids = NDArray[np.int32]
 
 
 class Tokenizer(StrEnum):
+    """What counts as a word: a run of letters and digits, also each mark, or all between white space."""
+
     WORDS = "words"
     PUNCTUATION = "punctuation"
     WHITESPACE = "whitespace"

@@ -1,193 +1,193 @@
-"""Every measured and controlled claim about corpora can be supported, refuted and left inconclusive."""
+"""On planted spectra and sweeps, each claim about depth gives each verdict, and the answer follows."""
+
+from itertools import product
 
 import numpy as np
 import pytest
-from spectral.claims import test_decay, test_depth, test_stability
-from synthetic import claims_in, judge, run_of, subject_of
+from spectral.claims import test_depth
+from synthetic import answer_of, claims_in, judge, run_of, subject_of
 
-from spectral.corpus.protocol import BASELINES, PARTS
-from spectral.corpus.variants import VARIANTS
+from spectral.corpus.protocol import BASELINES
+from spectral.corpus.variants import VARIANTS, variant_rows
 from spectral.evidence.format import join
 from spectral.findings.corpora import depth
 from spectral.harness.claim import declared
-from spectral.harness.subjects import Group
-from spectral.printed import paper
 
 DEPTHS = np.array([1, 2, 4, 6, 8, 12, 16])
 WOBBLE = np.array([1, -1, 0.5, -0.5, 0])
+READ = ("bigram", "shuffled", "kept", "window2", "window20", "pooled2")
+EIGHT = 0.09
+"""A rate of decay for which the formula gives 8 layers, from 100 values or more."""
 
 
-def spectrum_run(rate=0.022, power=0.0, noise=1e-4, coverage=0.99, shaky=None, **factors):
-    """S[n] = exp(−rate·n)·(n + 1)^−power. A factor scales the rate of a variant, or of `in<parts>`.
-
-    `noise` moves the rate and the power of each part, in the `shaky` variant or in all.
-    """
-    parts = {"whole": 1, "without": 4} | {f"1/{count}": count for count in PARTS}
+def spectrum_run(rate=EIGHT, noise=1e-4, coverage=0.99, shaky=None, **factors):
+    """S[n] = exp(−rate·n). A factor scales a variant's rate; `noise` moves each part's, in `shaky` or in all."""
     rows = []
-    for variant in VARIANTS:
-        for part, count in parts.items():
-            for at in range(count):
-                shift = (
-                    0
-                    if part == "whole"
-                    else WOBBLE[at * 4 // count] * (noise if shaky in (None, variant) else 0)
-                )
-                factor = factors.get(variant, 1) * factors.get(part.replace("1/", "in"), 1)
-                n = np.arange(VARIANTS[variant].values)
-                values = np.exp(-rate * factor * np.exp(shift) * n) * (n + 1.0) ** -max(
-                    power + (power > 0) * shift, 0
-                )
-                rows.append((variant, part, coverage + shift, values[None]))
+    for variant, (part, count) in product(READ, {"whole": 1, "without": 4, "1/4": 4}.items()):
+        for at in range(count):
+            shift = WOBBLE[at] * noise * (part != "whole" and shaky in (None, variant))
+            own = rate * factors.get(variant, 1) * np.exp(shift)
+            rows.append((variant, part, coverage + shift, np.exp(-own * np.arange(VARIANTS[variant].values))))
     variant, part, covered, values = zip(*rows, strict=True)
-    return run_of({"variant": variant, "part": part, "coverage": covered, "singular_values": join(values)})
+    values = join([each[None] for each in values])
+    return run_of({"variant": variant, "part": part, "coverage": covered, "singular_values": values})
 
 
-def sweep_run(best=8, level=3000, steep=0.1, noise=1e-3, control=9000, tuned=False):
+def sweep_run(best=8, level=3000, steep=0.1, noise=1e-3, none=9000, random=9000, tuned=False):
     """Its spectrum predicts depth 8, and its loss is least at `best`."""
-    rows = [(model, 0, 0, np.full(5, np.log(control))) for model in BASELINES]
-    for seed in range(5):
-        for at, layers in enumerate(DEPTHS):
-            wobble = noise * np.roll(WOBBLE, at)
-            loss = (
-                np.log(level)
-                + steep * abs(np.log2(layers / best))
-                + (wobble if tuned else np.full(5, wobble[seed]))
-            )
-            rows += [(model, seed, layers, loss) for model in (["tuned"] if tuned else ["crystal", "weak"])]
-            rows.append(("random", seed, layers, np.full(5, np.log(control))))
+    rows = [(model, 0, 0, np.full(5, np.log(none))) for model in BASELINES]
+    for seed, (at, layers) in product(range(5), enumerate(DEPTHS)):
+        wobble = noise * np.roll(WOBBLE, at)
+        loss = np.log(level) + steep * abs(np.log2(layers / best)) + (wobble if tuned else wobble[[seed] * 5])
+        rows.append(("tuned" if tuned else "crystal", seed, layers, loss))
+        rows.append(("random", seed, layers, np.full(5, np.log(random))))
     arrays = dict(zip(("model", "seed", "depth", "loss"), zip(*rows, strict=True), strict=True))
     return run_of(arrays | {"singular_values": np.ones((2, 23))})
 
 
 def spectral(**settings):
-    return lambda: subject_of("wikipedia", spectrum=spectrum_run(**settings))
+    return subject_of("wikipedia", spectrum=spectrum_run(**settings))
 
 
 def swept(**settings):
-    return lambda: subject_of(
-        "wikipedia", sweep=sweep_run(**settings), tuning=sweep_run(**settings, tuned=True)
-    )
+    run = sweep_run(**settings)
+    return subject_of("wikipedia", sweep=run, kernel=run, tuning=sweep_run(**settings, tuned=True))
 
 
-def code(rate=0.022, noise=1e-3, best=4, wobble=0.08):
-    def group():
-        prose = [
-            subject_of(key, spectrum=spectrum_run(), sweep=sweep_run(best=4)) for key in test_depth.PROSE
-        ]
-        runs = {"spectrum": spectrum_run(rate, noise=noise), "sweep": sweep_run(best=best, noise=wobble)}
-        return Group("code-and-prose", (subject_of("stdlib", **runs), *prose))
-
-    return group
-
-
-OPTIMUM = swept(), swept(best=2), swept(best=6, noise=0.06)
-MODES = code(rate=0.005), code(rate=0.05), code(noise=0.2)
+UNSURE = {"best": 6, "noise": 0.06}
 CASES = {
-    test_decay.test_lambda: (spectral(), spectral(rate=0.05), spectral(rate=0.03, noise=0.2)),
-    test_decay.test_exponential: (
-        spectral(power=0.1),
-        spectral(rate=-0.012, power=1),
-        spectral(rate=-0.012, power=1, noise=0.5),
+    test_depth.test_against_the_cut_off: (spectral, {}, {"rate": 0.005}, {"rate": 0.028, "noise": 0.2}),
+    test_depth.test_against_shuffled_words: (
+        spectral,
+        {"shuffled": 2},
+        {"shaky": "bigram"},
+        {"noise": 0.2, "shaky": "bigram"},
     ),
-    test_decay.test_knee: (spectral(power=1), spectral(), spectral(power=0.1, noise=0.1)),
-    test_decay.test_participation_ratio: (spectral(rate=0.09), spectral(), spectral(rate=0.07, noise=0.1)),
-    test_decay.test_coverage: (spectral(), spectral(coverage=0.85), spectral(coverage=0.97, noise=0.01)),
-    test_decay.test_growth: (
-        spectral(in16=4, in8=2),
-        spectral(in16=0.5, noise=0.1),
-        spectral(in16=1.2, noise=2),
+    test_depth.test_optimum: (swept, {}, {"best": 2}, UNSURE),
+    test_depth.test_optimum_with_the_authors_kernel: (swept, {}, {"best": 2}, UNSURE),
+    test_depth.test_after_tuning: (swept, {"steep": 0.005}, {}, {"steep": 0.03, "noise": 0.1}),
+    test_depth.test_participation_ratio: (spectral, {}, {"rate": 0.02}, {"rate": 0.07, "noise": 0.1}),
+    test_depth.test_participation_ratio_with_rare_words_pooled: (spectral, {}, {"pooled2": 2}),
+    test_depth.test_participation_falls: (
+        spectral,
+        {"window20": 2},
+        {"window2": 2},
+        {"noise": 0.2, "shaky": "window2"},
     ),
-    test_decay.test_against_a_power_law: (
-        spectral(power=0.1),
-        spectral(rate=0.002, power=1),
-        spectral(rate=0.015, power=1, noise=0.5),
-    ),
-    test_decay.test_against_shuffled_words: (
-        spectral(shuffled=0.5),
-        spectral(shaky="bigram"),
-        spectral(noise=0.2, shaky="bigram"),
-    ),
-    test_decay.test_against_more_values: (spectral(rate=0.05), spectral(rate=0.005), spectral(noise=0.2)),
-    test_stability.test_segments: (spectral(), spectral(noise=0.1), spectral(noise=0.014)),
-    test_stability.test_windows: (
-        spectral(window2=1.001, shaky="window2"),
-        spectral(window2=1.1, shaky="window2"),
-        spectral(window2=1.02, noise=0.01, shaky="window2"),
-    ),
-    test_stability.test_vocabulary: (
-        spectral(cover95=1.001, shaky="cover95"),
-        spectral(cover95=1.1, shaky="cover95"),
-        spectral(cover95=1.02, noise=0.01, shaky="cover95"),
-    ),
-    test_stability.test_participation_falls: (
-        spectral(window20=2),
-        spectral(window2=2),
-        spectral(noise=0.2, shaky="window2"),
-    ),
-    test_stability.test_size: (spectral(), spectral(in4=0.85), spectral(in4=0.98, noise=0.05)),
-    test_stability.test_word_order: (
-        spectral(shuffled=0.8, shaky="bigram"),
-        spectral(shaky="bigram"),
-        spectral(noise=0.1, shaky="bigram"),
-    ),
-    test_depth.test_optimum: OPTIMUM,
-    test_depth.test_optimum_from_window_2: OPTIMUM,
-    test_depth.test_optimum_with_weaker_layers: OPTIMUM,
-    test_depth.test_excess_layers: (swept(), swept(best=16), swept(steep=0.01, noise=0.05)),
-    test_depth.test_after_tuning: (swept(steep=0.005), swept(), swept(steep=0.03, noise=0.1)),
-    test_depth.test_layers_help: (swept(), swept(control=2900), swept(control=3050, noise=0.05)),
-    test_depth.test_code_has_more_modes: MODES,
-    test_depth.test_code_has_more_modes_with_its_symbols: MODES,
-    test_depth.test_code_needs_more_layers: (code(best=16), code(best=1), code(wobble=0.2)),
+    test_depth.test_decay: (spectral, {"rate": 0.022}, {}, {"rate": 0.03, "noise": 0.2}),
+    test_depth.test_segments: (spectral, {}, {"noise": 0.1}, {"noise": 0.014}),
+    test_depth.test_coverage: (spectral, {}, {"coverage": 0.85}, {"coverage": 0.97, "noise": 0.01}),
 }
 
 
 def test_every_claim_has_a_case():
-    claims = [claim for module in (test_decay, test_stability, test_depth) for claim in claims_in(module)]
-    assert {claim for claim in claims if claim.basis != "paper"} == {declared(test) for test in CASES}
+    assert {claim for claim in claims_in(test_depth) if claim.basis != "paper"} == set(map(declared, CASES))
 
 
-@pytest.mark.parametrize("test", CASES, ids=lambda test: f"{declared(test).id}-{declared(test).basis}")
+@pytest.mark.parametrize("test", CASES, ids=lambda test: declared(test).id)
 def test_each_verdict_is_reachable(test):
-    judgements = [judge(test, subject()) for subject in CASES[test]]
-    assert [judgement.verdict for judgement in judgements] == ["supported", "refuted", "inconclusive"]
+    plant, *settings = CASES[test]
+    verdicts = [judge(test, plant(**each)).verdict for each in settings]
+    assert verdicts == ["supported", "refuted", "inconclusive"][: len(settings)]
+
+
+def test_shuffling_may_move_the_depth_either_way():
+    assert judge(test_depth.test_against_shuffled_words, spectral(shuffled=0.5)).verdict == "supported"
+
+
+def topics(random, size=40_000):
+    """Eight topics of 15 words. A word's topic mostly fixes the next one's, so eight singular values matter."""
+    steps = np.where(random.random(size) < 0.9, 1, random.integers(8, size=size))
+    return (15 * (steps.cumsum() % 8) + random.integers(15, size=size)).astype(np.int32)
 
 
 @pytest.mark.parametrize(
-    ("settings", "reason"), [({"level": 5000}, "not under 4,000"), ({"control": 2900}, "not shown to beat")]
+    ("text", "verdicts"),
+    [
+        (topics, ["supported", "supported"]),
+        (lambda random: (random.zipf(1.1, 200_000) % 300).astype(np.int32), ["refuted", "refuted"]),
+    ],
+    ids=["few real modes", "word frequencies alone"],
 )
-@pytest.mark.parametrize("best", [2, 8])
-def test_a_poor_model_decides_nothing(settings, reason, best):
-    judgement = judge(test_depth.test_optimum, swept(best=best, **settings)())
+def test_the_leads_come_out_either_way_from_text(text, verdicts):
+    random = np.random.default_rng(0)
+    ids = text(random)
+    parts = [variant_rows(ids, name, random) for name in ("bigram", "shuffled", "kept")]
+    corpus = subject_of(
+        "own", spectrum=run_of({key: join([part[key] for part in parts]) for key in parts[0]})
+    )
+    assert [claim.judge(corpus).verdict for claim in claims_in(test_depth) if claim.lead] == verdicts
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({"best": 1}, "beat one layer"),
+        ({"steep": 0}, "beat one layer"),
+        ({"best": 2, "level": 5000}, "never under 4,000"),
+        ({"none": 2900}, "beat no layers"),
+        ({"best": 2, "random": 2900}, "beat random layers"),
+    ],
+)
+def test_a_poor_model_decides_nothing(settings, reason):
+    judgement = judge(test_depth.test_optimum, swept(**settings))
     assert judgement.verdict == "inconclusive"
-    assert reason in judgement.reason
+    assert judgement.reason.startswith("not reproduced") and reason in judgement.reason
 
 
-def test_a_refutation_names_another_reading_that_gives_the_printed_ratio():
-    judgement = judge(test_decay.test_participation_ratio, spectral(pooled2=4)())
-    assert judgement.verdict == "refuted"
-    assert "rare words pooled" in judgement.reason
-
-
-def test_a_flat_spectrum_gives_verdicts_and_no_crash():
-    subject = spectral(rate=0)()
-    claims = [claim for claim in claims_in(test_stability) if claim.basis != "paper"]
-    assert {claim.judge(subject).verdict for claim in claims} == {"inconclusive"}
-
-
-def test_regret_is_not_inflated_by_choosing_the_luckiest_depth():
+def test_luck_in_choosing_a_depth_is_neither_regret_nor_a_gain_from_stacking():
     noise = np.random.default_rng(0).normal(0, 0.01, (400, 5, len(DEPTHS), 1))
-    regrets = [depth.regret(depth.Losses(DEPTHS, losses), 8).value for losses in noise]
-    assert abs(np.mean(regrets)) < 0.15
+    curves = [depth.Losses(DEPTHS, losses) for losses in noise]
+    assert abs(np.mean([depth.regret(curve, 8).value for curve in curves])) < 0.15
+    assert abs(np.mean([depth.stacking(curve).value for curve in curves])) < 0.15
 
 
-def test_growth_recovers_a_planted_exponent():
-    estimate = judge(test_decay.test_growth, spectral(rate=0.1, in8=2**0.5, in16=2)()).estimate
-    assert estimate.value == pytest.approx(0.5, abs=0.01)
+FORMULAS = {
+    "sound": {"shuffled": 2},
+    "cut off": {"rate": 0.005, "shuffled": 10, "pooled2": 18},
+    "blind": {"shaky": "bigram"},
+    "unsure": {"noise": 0.2, "shaky": "bigram"},
+}
+SWEEPS = {"right": {}, "wrong": {"best": 2}, "unsure": UNSURE, "flat": {"best": 1}, "absent": None}
 
 
-def test_the_curve_through_the_printed_table_is_the_printed_one():
-    printed = paper("depth")["depth"]
-    curve = depth.fit_curve(printed["depths"], printed["crystal"])
-    assert curve.rate == pytest.approx(printed["curve"]["rate"], abs=0.001)
-    assert curve.optimum(16) == pytest.approx(printed["curve"]["optimum"], abs=0.05)
+def corpus(key, formula, sweep="absent"):
+    runs = {} if SWEEPS[sweep] is None else {"sweep": sweep_run(**SWEEPS[sweep])}
+    return subject_of(key, spectrum=spectrum_run(**FORMULAS[formula]), **runs)
+
+
+@pytest.mark.parametrize(
+    ("formula", "sweep", "verdict", "words"),
+    [
+        ("sound", "right", "supported", "8 layers, and a later cut-off hardly matters"),
+        ("sound", "wrong", "refuted", "best at depth 2"),
+        ("sound", "unsure", "inconclusive", "seeds would decide it"),
+        ("sound", "flat", "inconclusive", "could not rebuild"),
+        ("sound", "absent", "inconclusive", "No model was built"),
+        ("cut off", "right", "explained", "9 to 102 layers, depending on an arbitrary cut-off"),
+        ("cut off", "flat", "refuted", "could not rebuild"),
+        ("blind", "absent", "refuted", "hardly changes it (8 layers to 8)"),
+        ("unsure", "right", "inconclusive", "times as much text"),
+    ],
+)
+def test_the_answer_on_a_users_corpus(formula, sweep, verdict, words):
+    answer = answer_of(test_depth, corpora=[corpus("notes", formula, sweep)])
+    assert answer.verdict == verdict and words in answer.text
+    assert "Wikipedia" not in answer.text and "paper's 8" not in answer.text
+
+
+@pytest.mark.parametrize(("formula", "sweep"), list(product(FORMULAS, SWEEPS)))
+def test_the_answer_on_several_corpora_is_short_whatever_they_hold(formula, sweep):
+    corpora = [corpus(key, formula, sweep) for key in ("french", "wikipedia")]
+    assert answer_of(test_depth, corpora=corpora).text.startswith("For English Wikipedia")
+
+
+def test_one_corpus_that_fails_decides_and_is_named():
+    answer = answer_of(test_depth, corpora=[corpus("wikipedia", "sound", "right"), corpus("french", "blind")])
+    assert answer.verdict == "refuted" and answer.text.startswith("For French novels")
+    assert "Of 2 corpora, 0 fail the first test and 1 the second" in answer.text
+
+
+def test_no_spectrum_is_unmeasured_and_a_flat_one_is_no_crash():
+    assert answer_of(test_depth, corpora=[swept()]).verdict == "unmeasured"
+    assert answer_of(test_depth, corpora=[spectral(rate=0)]).verdict == "inconclusive"

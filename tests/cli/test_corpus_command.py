@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 import typer
-from spectral.claims import test_decay, test_depth, test_stability
-from synthetic import claims_in, subject_of
+from spectral.claims import test_depth
+from synthetic import answer_of, subject_of
 from texts import written, zipf_ids
 from typer.testing import CliRunner
 
@@ -18,8 +18,7 @@ from spectral.corpus.spectrum import corpus_spectrum
 from spectral.errors import SpectralError
 from spectral.evidence.format import open_run
 from spectral.evidence.witness import verify
-from spectral.harness.row import make_row
-from spectral.report.figures import decay, depth
+from spectral.report.figures import depth
 from spectral.report.figures.style import save
 
 app = typer.Typer()
@@ -88,17 +87,11 @@ def test_a_recorded_corpus_is_judged_and_drawn(path, tmp_path, monkeypatch):
 
     again = json.loads(command(path, "--suite", "sweep", "--quick", "--out", tmp_path, "--json"))
     assert list(again["perplexity"]) == ["crystal", "weak", "random"]
+    assert runs["kernel"]["loss"][0] != runs["sweep"]["loss"][0], "the two have different embeddings"
 
-    catalog = SimpleNamespace(corpora=[subject_of("tale@quick", **runs)])
-    claims = [claim for module in (test_decay, test_stability, test_depth) for claim in claims_in(module)]
-    rows = [
-        make_row(claim, each.key, claim.judge(each), each.key)
-        for claim in claims
-        for each in claim.scope(catalog)
-    ]
-    assert len({(row.finding.id, row.basis) for row in rows}) == 9
-    assert all(row.estimate is not None for row in rows)
-    figures = [*decay.draw(catalog), *depth.draw(catalog)]
-    for drawn in figures:
-        save(drawn.figure, tmp_path / f"{drawn.name}.svg")
-    assert len(list(tmp_path.glob("*.svg"))) == 5
+    for some, panels in ((runs, 2), ({"spectrum": runs["spectrum"]}, 1)):
+        catalog = SimpleNamespace(corpora=[subject_of("tale@quick", **some)])
+        assert answer_of(test_depth, corpora=catalog.corpora).text.startswith("The formula gives")
+        (drawn,) = depth.draw(catalog)
+        save(drawn.figure, tmp_path / "depth.svg")
+        assert len(drawn.figure.axes) == panels

@@ -49,3 +49,4 @@ def test_the_corpus_suites_change_only_with_their_version():
     ]
     variants = {name: asdict(variant) for name, variant in VARIANTS.items()}
     assert (CORPUS_VERSION, digest([settings, corpus.STRENGTHS, variants])) == (1, "2d312f8a313ad6f8")
+    assert (CORPUS_VERSION, corpus.KERNEL_EPSILON) == (1, 0.01)
