@@ -14,7 +14,7 @@ from spectral.corpus.protocol import KEPT, MODES_PER_LAYER, VALUES, predicted_de
 from spectral.evidence.format import Run
 from spectral.findings.corpora import depth, spectra
 from spectral.harness import rules
-from spectral.harness.answers import Answer, Rows, Standing, Unanswered, standing
+from spectral.harness.answers import Answer, Rows, Standing, standing
 from spectral.harness.claim import Finding
 from spectral.harness.row import Row
 from spectral.harness.rules import WORST_FIRST, Judgement, Verdict
@@ -172,10 +172,10 @@ def test_coverage(corpus: Subject) -> Judgement:
 
 @finding.claim("prediction", "paper", printed)
 def test_printed_prediction(_: Subject) -> Judgement:
-    """The formula, a third of the participation ratio, "exactly predicts" the best depth (§4.2)."""
+    """The formula, the participation ratio over 3, "exactly predicts" the best depth (§4.2)."""
     ratio, best = PRINTED["participation_ratio"], PRINTED["depths"][np.argmin(PRINTED["crystal"])]
     agreement = rules.statement(predicted_depth(ratio) == best, f"the best printed depth is {best}", best)
-    circular = f"both are {best}, but §4.1 gets the third from this same result, as {ratio}/{best}"
+    circular = f"both are {best}, but §4.1 derives the divisor from this same result, as {ratio}/{best}"
     return rules.inconclusive(agreement.estimate, circular) if agreement.verdict == "supported" else agreement
 
 
@@ -204,7 +204,7 @@ def test_printed_descent(_: Subject) -> Judgement:
 
 @finding.claim("retained", "paper", printed)
 def test_printed_decay(_: Subject) -> Judgement:
-    """Each singular value is about 0.978 of the one before, so that 33% of the first is left after 50 (§3.1)."""
+    """Each singular value is about 0.978 of the one before, so the 50th is a third of the first (§3.1)."""
     at = DECAY["indices"].index(49)
     left, fitted = DECAY["values"][at] / DECAY["values"][0], DECAY["ratio"] ** 49
     return rules.statement(0.5 <= fitted / left <= 2, f"the printed 50th is {left:.0%} of the first", left)
@@ -221,51 +221,43 @@ def test_printed_quarters(_: Subject) -> Judgement:
 
 def answer(rows: Rows) -> Answer:
     """A formula for every corpus stands as it does on its worst one, the paper's own first among equals."""
-    leads = [
-        (cut, shuffle)
-        for cut in rows.each("kept", "controlled")
-        for shuffle in rows.each("shuffled", "controlled")
-        if cut.subject == shuffle.subject and cut.interval and shuffle.interval
-    ]
-    if not leads:
-        rows.deciding("kept", "controlled"), rows.deciding("shuffled", "controlled")
-        raise Unanswered(Standing.UNMEASURED, "No corpus has both of the rows that decide it.")
-    leads.sort(key=lambda pair: pair[0].kind != "replication")
+    cuts, shuffles = rows.each("kept", "controlled"), rows.each("shuffled", "controlled")
+    pairs = [(cut, shuffle) for cut in cuts for shuffle in shuffles if cut.subject == shuffle.subject]
+    if not pairs:
+        return Answer(Standing.UNMEASURED, "The tests that decide it were not run: use --claims-corpus.")
+    pairs.sort(key=lambda pair: pair[0].kind != "replication")
+    tally = (
+        f"The cut-off matters on {sum(row.verdict == Verdict.REFUTED for row in cuts)} of {len(cuts)} "
+        f"corpora, word order clearly on {sum(row.verdict == Verdict.SUPPORTED for row in shuffles) or 'none'}."
+    )
+    each = [answer_on(rows, *pair, tally if len(pairs) > 1 else "") for pair in pairs]
     worst_first = [Standing.REFUTED, Standing.EXPLAINED, Standing.INCONCLUSIVE, Standing.SUPPORTED]
-    failed = [sum(row.verdict == Verdict.REFUTED for row in test) for test in zip(*leads, strict=True)]
-    tally = f"Of {len(leads)} corpora, {failed[0]} fail the first test and {failed[1]} the second."
-    each = [answer_on(rows, *pair, tally if len(leads) > 1 else "") for pair in leads]
     return min(each, key=lambda one: worst_first.index(one.verdict))
 
 
 def answer_on(rows: Rows, cut: Row, shuffle: Row, tally: str) -> Answer:
     """On one corpus. `tally` says how they all fare, where there are several."""
-    sweeps = [
-        row
-        for part in ("kernel", "optimum")
-        for row in rows.each(part, "measured")
-        if row.subject == cut.subject
-    ]
+
+    def own(*parts: str) -> list[Row]:
+        return [row for part in parts for row in rows.each(part, "measured") if row.subject == cut.subject]
+
+    sweeps = own("kernel", "optimum")
     rebuilt = next((row for row in sweeps if not row.reason.startswith(NOT_REPRODUCED)), None)
     weaker = min(cut, shuffle, key=lambda row: WORST_FIRST.index(row.verdict))
     verdict = standing(rebuilt.verdict if rebuilt else Verdict.INCONCLUSIVE, weaker.verdict)
 
-    fewest, own, most = (f"{cut.detail(f'layers from {kept}'):.0f}" for kept in (KEPT[0], VALUES, KEPT[-1]))
+    fewest, usual, most = (f"{cut.detail(f'layers from {kept}'):.0f}" for kept in (KEPT[0], VALUES, KEPT[-1]))
     gives = {
         Verdict.REFUTED: f"{fewest} to {most} layers, depending on an arbitrary cut-off",
-        Verdict.INCONCLUSIVE: f"{own} layers, and {most} with a later cut-off",
-        Verdict.SUPPORTED: f"{own} layers, and a later cut-off hardly matters",
+        Verdict.INCONCLUSIVE: f"{usual} layers, and {most} with a later cut-off",
+        Verdict.SUPPORTED: f"{usual} layers, and a later cut-off hardly matters",
     }[cut.verdict]
-    moves = {Verdict.REFUTED: "hardly changes", Verdict.INCONCLUSIVE: "may change"}.get(
-        shuffle.verdict, "changes"
-    )
-    opening = f"For {name_of(cut.subject)} the formula" if tally else "The formula"
     formula = (
-        f"{opening} gives {gives}. Shuffling the words {moves} it "
-        f"({shuffle.detail('layers'):.0f} layers to {shuffle.detail('layers, shuffled'):.0f})."
+        f"{f'For {name_of(cut.subject)} the' if tally else 'The'} formula gives {gives}. "
+        f"The paper's recipe gives {usual}, and {shuffle.detail('layers, shuffled'):.0f} for shuffled words."
     )
-    fits = [row for row in rows.each("pooled", "measured") if row.subject == cut.subject]
-    credit = "One reading reproduces the paper's 8." if fits and fits[0].verdict == Verdict.SUPPORTED else ""
+    fits = any(row.verdict == Verdict.SUPPORTED for row in own("participation", "pooled"))
+    credit = "Another reading of its method reproduces its 8." if fits else ""
 
     if rebuilt:
         model = f"Our rebuilt model is best at depth {rebuilt.detail('best depth'):.0f}."
@@ -274,10 +266,10 @@ def answer_on(rows: Rows, cut: Row, shuffle: Row, tally: str) -> Answer:
         model, needed = "We could not rebuild the authors' model.", "Their code would decide it."
     else:
         model, needed = "No model was built.", "A sweep of depths would decide it: use --claims-corpus."
-    if weaker.verdict == Verdict.INCONCLUSIVE:
-        times = units_needed(weaker, SAME) / weaker.n
-        needed = f"Testing the formula would take about {times:,.1f} times as much text."
-    closing = needed if verdict == Standing.INCONCLUSIVE else ""
-    return Answer.of(
-        verdict, formula, tally if weaker.verdict == Verdict.REFUTED else "", credit, model, closing
-    )
+    if verdict != Standing.INCONCLUSIVE:
+        return Answer.of(verdict, formula, tally, credit, model)
+    if weaker.verdict == Verdict.INCONCLUSIVE and weaker.interval:
+        needed = f"Deciding would take about {units_needed(weaker, SAME) / weaker.n:,.1f} times as much text."
+    elif weaker.verdict == Verdict.INCONCLUSIVE:
+        needed = "Deciding would take a more varied text."
+    return Answer.of(verdict, formula, credit, model, needed)

@@ -1,7 +1,8 @@
 """The embeddings that the authors publish elsewhere, for a second reconstruction of their model.
 
 From Mobley's "Spectral Deconvolution Predicts Converged Transformer Embeddings" (mobleysoft.com, paper 123):
-EEᵀ = IFFT2(FFT2(D) · FFT2(circ(k₀))), where D = log(1 + co-occurrence) = QΛQᵀ and k₀ is the first row of QΛ^(ε−1)Qᵀ.
+EEᵀ = IFFT2(FFT2(D) · FFT2(circ(k₀))), where D = log(1 + co-occurrence) = QΛQᵀ, and k₀ is the first row of
+QΛ^(ε−1)Qᵀ.
 """
 
 import numpy as np
@@ -14,7 +15,7 @@ from spectral.corpus.words import Ids
 
 
 def kernel_gram(matrix: Floats) -> Floats:
-    """EEᵀ for a symmetric D. Eigenvalues count by their size, and those that are round-off have no inverse."""
+    """EEᵀ for a symmetric D. Eigenvalues count by their size, and any at round-off are left out."""
     values, vectors = np.linalg.eigh(matrix)
     sizes = np.abs(values)
     kept = sizes > len(matrix) * np.finfo(float).eps * sizes.max()
@@ -36,9 +37,9 @@ def circulant_factor(gram: Floats, width: int) -> Floats:
 
 
 def kernel_embeddings(train: Ids, size: int) -> Floats:
-    """`(size, WIDTH)`: the kernel's rows for the paper's 4,000 active words, and stock random rows for the rest.
+    """`(size, WIDTH)`: the kernel's rows for the paper's 4,000 active words, and random rows for the rest.
 
-    A convolution with a circulant matrix is circulant, so a word's row depends on its place by frequency alone.
+    A convolution with a circulant matrix is circulant, so a word's row follows from its rank alone.
     The authors compare kernels by cosine, which leaves the scale open: the rows get the stock one.
     """
     active = min(size, VOCABULARY)

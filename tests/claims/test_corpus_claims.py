@@ -21,11 +21,11 @@ EIGHT = 0.09
 
 
 def spectrum_run(rate=EIGHT, noise=1e-4, coverage=0.99, shaky=None, **factors):
-    """S[n] = exp(−rate·n). A factor scales a variant's rate; `noise` moves each part's, in `shaky` or in all."""
+    """S[n] = exp(−rate·n). A factor scales a variant's rate; `noise` moves its parts', in `shaky` or all."""
     rows = []
     for variant, (part, count) in product(READ, {"whole": 1, "without": 4, "1/4": 4}.items()):
         for at in range(count):
-            shift = WOBBLE[at] * noise * (part != "whole" and shaky in (None, variant))
+            shift = WOBBLE[at] * (noise if shaky in (None, variant) else 1e-5) * (part != "whole")
             own = rate * factors.get(variant, 1) * np.exp(shift)
             rows.append((variant, part, coverage + shift, np.exp(-own * np.arange(VARIANTS[variant].values))))
     variant, part, covered, values = zip(*rows, strict=True)
@@ -96,7 +96,7 @@ def test_shuffling_may_move_the_depth_either_way():
 
 
 def topics(random, size=40_000):
-    """Eight topics of 15 words. A word's topic mostly fixes the next one's, so eight singular values matter."""
+    """Eight topics of 15 words. A word's topic mostly fixes the next one's, so eight values matter."""
     steps = np.where(random.random(size) < 0.9, 1, random.integers(8, size=size))
     return (15 * (steps.cumsum() % 8) + random.integers(15, size=size)).astype(np.int32)
 
@@ -145,7 +145,7 @@ def test_luck_in_choosing_a_depth_is_neither_regret_nor_a_gain_from_stacking():
 FORMULAS = {
     "sound": {"shuffled": 2},
     "cut off": {"rate": 0.005, "shuffled": 10, "pooled2": 18},
-    "blind": {"shaky": "bigram"},
+    "blind": {"shaky": "shuffled"},
     "unsure": {"noise": 0.2, "shaky": "bigram"},
 }
 SWEEPS = {"right": {}, "wrong": {"best": 2}, "unsure": UNSURE, "flat": {"best": 1}, "absent": None}
@@ -166,14 +166,14 @@ def corpus(key, formula, sweep="absent"):
         ("sound", "absent", "inconclusive", "No model was built"),
         ("cut off", "right", "explained", "9 to 102 layers, depending on an arbitrary cut-off"),
         ("cut off", "flat", "refuted", "could not rebuild"),
-        ("blind", "absent", "refuted", "hardly changes it (8 layers to 8)"),
+        ("blind", "absent", "refuted", "gives 8, and 8 for shuffled words"),
         ("unsure", "right", "inconclusive", "times as much text"),
     ],
 )
 def test_the_answer_on_a_users_corpus(formula, sweep, verdict, words):
     answer = answer_of(test_depth, corpora=[corpus("notes", formula, sweep)])
     assert answer.verdict == verdict and words in answer.text
-    assert "Wikipedia" not in answer.text and "paper's 8" not in answer.text
+    assert "Wikipedia" not in answer.text and "its 8" not in answer.text
 
 
 @pytest.mark.parametrize(("formula", "sweep"), list(product(FORMULAS, SWEEPS)))
@@ -185,7 +185,7 @@ def test_the_answer_on_several_corpora_is_short_whatever_they_hold(formula, swee
 def test_one_corpus_that_fails_decides_and_is_named():
     answer = answer_of(test_depth, corpora=[corpus("wikipedia", "sound", "right"), corpus("french", "blind")])
     assert answer.verdict == "refuted" and answer.text.startswith("For French novels")
-    assert "Of 2 corpora, 0 fail the first test and 1 the second" in answer.text
+    assert "matters on 0 of 2 corpora, word order clearly on 1" in answer.text
 
 
 def test_no_spectrum_is_unmeasured_and_a_flat_one_is_no_crash():

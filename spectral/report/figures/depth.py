@@ -25,7 +25,7 @@ def draw(catalog: Catalog) -> Iterator[Drawn]:
         return
     sweeps = {suite: with_evidence(runs, suite) for suite in _REBUILT}
     swept = next((corpus for corpus in runs if any(corpus in found for found in sweeps.values())), None)
-    figure, panels = canvas(2 if swept else 1, width=5.2, height=3.8)
+    figure, panels = canvas(2 if swept else 1, width=5.2, height=4.4)
     _cut_offs(panels[0], runs)
     caption = f"The formula's depth should not depend on the cut-off, which is {VALUES} in the paper."
     if swept:
@@ -34,7 +34,7 @@ def draw(catalog: Catalog) -> Iterator[Drawn]:
     for panel in panels:
         panel.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         panel.yaxis.set(major_formatter=StrMethodFormatter("{x:,.0f}"), minor_formatter=NullFormatter())
-        panel.legend(frameon=False, fontsize=8)
+        panel.legend(frameon=False, fontsize=9, ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.18))
     yield Drawn("depth", caption, figure)
 
 
