@@ -1,4 +1,4 @@
-"""G §4.5 and App. D: layers move together, less so the further apart they are, and less so in reasoning."""
+"""Geometry of Thought, finding 5: layers move together, less so when far apart, and less so in reasoning."""
 
 import math
 from itertools import combinations, compress

@@ -1,4 +1,4 @@
-"""G §5.4: measuring α is cheap enough to leave on. Judged from recorded benchmarks; nothing is timed here."""
+"""Geometry of Thought §5.4: measuring α is cheap. Judged from recorded benchmarks; nothing is timed here."""
 
 from spectral.evidence.timings import CONTROL, OURS, WHOLE
 from spectral.findings import overhead
@@ -15,15 +15,17 @@ MOST = PAPER["percent"] + 0.5
 finding = Finding(
     "overhead",
     "Measuring α adds little to inference",
-    section="G §5.4",
+    section="Geometry of Thought §5.4",
     printed="one SVD a layer adds about 3% to a 200-token inference on a 7B model",
     order=11,
     replicates=(PAPER["model"],),
 )
 
 
-def timed(_: Catalog) -> list[Subject]:
-    return [Subject(key) for key in dict.fromkeys([PAPER["model"], *overhead.timed_models()])]
+def timed(catalog: Catalog) -> list[Subject]:
+    """The models that have a recorded benchmark, and the paper's if it is at hand."""
+    papers = [model.key for model in catalog.models if model.key == PAPER["model"] and model.expected]
+    return [Subject(key) for key in dict.fromkeys([*papers, *overhead.timed_models()])]
 
 
 def _at_most_printed(model: Subject, method: str) -> Judgement:

@@ -1,4 +1,4 @@
-"""G §4.6: α jumps between the steps of an argument. The paper prints no statistic, so there is no audit."""
+"""Geometry of Thought, finding 6: α jumps between the steps of an argument. It prints no statistic."""
 
 from spectral.findings.dynamics import punctuation
 from spectral.harness import rules

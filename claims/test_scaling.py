@@ -14,9 +14,10 @@ from spectral.harness.claim import Finding
 from spectral.harness.row import Row
 from spectral.harness.rules import Judgement, Verdict
 from spectral.harness.subjects import Catalog, Group, Subject, each_ladder, printed_for
-from spectral.harness.wording import listed, number, with_interval, with_range, would_decide
+from spectral.harness.wording import number, with_interval, with_range, would_decide
 from spectral.models.registry import MODELS
 from spectral.printed import paper, recompute
+from spectral.text import listed
 
 PAPER = paper("geometry")
 TABLE1, TABLE2, TABLE7, STATED = PAPER["table1"], PAPER["table2"], PAPER["table7"], PAPER["scaling"]

@@ -35,5 +35,6 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """In UTF-8, whole or not at all."""
     with replacing(path) as file:
         file.write(text.encode())

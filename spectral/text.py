@@ -1,6 +1,7 @@
-"""Other people's text, made safe to show."""
+"""Text for people to read, with other people's made safe to show."""
 
 import re
+from collections.abc import Iterable
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _MARKUP = re.compile(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])")
@@ -19,3 +20,9 @@ def markdown(text: str) -> str:
 def slug(text: str) -> str:
     """A name that is safe in a path, a test id and a `-k` expression."""
     return re.sub(r"[^\w.-]+", "-", text).strip("-.")[:80] or "unnamed"
+
+
+def listed(items: Iterable[object], conjunction: str = "and") -> str:
+    """`a, b and c`."""
+    words = list(map(str, items))
+    return f" {conjunction} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

@@ -1,4 +1,4 @@
-"""Stratified 5-fold cross-validation (G §3.2). Whatever is fitted sees only the training part of a fold."""
+"""Stratified 5-fold cross-validation, as in the paper. What is fitted sees only a fold's training part."""
 
 from collections.abc import Iterator
 

@@ -8,7 +8,7 @@ import numpy as np
 from spectral.analysis.estimate import Estimate
 
 PERMUTATIONS = 1000
-"""The paper's number (G §3.2)."""
+"""The paper's number (§3.2)."""
 SEED = 0
 
 

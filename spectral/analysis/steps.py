@@ -1,4 +1,4 @@
-"""Finding steps from α alone, without reading the text (G §5.5)."""
+"""Finding steps from α alone, without reading the text (the paper's §5.5)."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view

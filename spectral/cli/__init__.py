@@ -24,6 +24,7 @@ for _name in sorted({module.name for module in iter_modules(__path__)} - {"optio
 
 
 def main() -> None:
+    """Runs the command, and reports bad input in one line."""
     try:
         app(prog_name="spectral")
     except SpectralError as error:

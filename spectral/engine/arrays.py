@@ -37,10 +37,12 @@ _blas_setting = Lock()
 
 
 def is_tensor(array: Array) -> bool:
+    """Whether this is torch's, found without importing torch."""
     return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
 
 
 def namespace(array: Array) -> ModuleType:
+    """The library whose functions suit this array."""
     return sys.modules["torch"] if is_tensor(array) else np
 
 
@@ -93,6 +95,7 @@ def as_matrices(states: Array) -> tuple[Array, Callable[[Array], Array]]:
 
 
 def scratch(like: Array, *shape: int) -> Array:
+    """An empty float64 array, in the library and on the device of `like`."""
     xp = namespace(like)
     return xp.empty(shape, dtype=xp.float64, device=like.device)
 

@@ -22,6 +22,7 @@ _MARGIN, _ITERATIONS = 20, 4
 
 
 def not_finite() -> SpectralError:
+    """The error for states that hold NaN or an infinity."""
     return SpectralError("The states hold NaN or infinite values, so they have no spectrum.")
 
 

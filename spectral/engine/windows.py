@@ -33,6 +33,7 @@ WINDOW = 10
 
 
 def checked_window(window: int) -> int:
+    """The window as an integer, if it is long enough for an α."""
     if not hasattr(window, "__index__") or window <= FEWEST:
         raise SpectralError(f"A window is a whole number of at least {FEWEST + 1} tokens, not {window!r}.")
     return operator.index(window)

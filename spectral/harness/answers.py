@@ -15,7 +15,8 @@ from typing import Self
 from spectral.harness.claim import Basis, Finding
 from spectral.harness.row import Row
 from spectral.harness.rules import WORST_FIRST, Verdict
-from spectral.harness.wording import listed, scope_of
+from spectral.harness.wording import scope_of
+from spectral.text import listed
 
 MOST_WORDS = 60
 

@@ -1,12 +1,13 @@
 """Phrases for answers, which are read by someone who has seen neither paper nor this project."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from spectral.analysis.estimate import Estimate
 from spectral.evidence.identity import Identity, members_of
 from spectral.harness.row import Row
 from spectral.models.registry import MODELS
+from spectral.text import listed
 
 CORPORA = {
     "wikipedia": "English Wikipedia",
@@ -15,11 +16,6 @@ CORPORA = {
     "stdlib": "Python's standard library",
 }
 """The shipped ones."""
-
-
-def listed(words: Sequence[str]) -> str:
-    """`a, b and c`."""
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def name_of(key: str) -> str:

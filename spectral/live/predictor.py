@@ -1,4 +1,4 @@
-"""A calibrated chance that an answer will be right, from what the live monitor sees (G §5.5)."""
+"""A calibrated chance that an answer will be right, from what the live monitor sees (the paper's §5.5)."""
 
 import json
 import math

@@ -37,9 +37,7 @@ def require_loadable(source: Source) -> None:
 def require_peft(source: Source) -> None:
     """Says how to get the optional library."""
     if find_spec("peft") is None:
-        raise SpectralError(
-            f"{source.name} is an adapter, which needs peft: pip install 'spectral-claims[adapters]'."
-        )
+        raise SpectralError(f"{source.name} is an adapter, which needs peft: pip install peft.")
 
 
 def match_vocabulary(network: Any, source: Source) -> None:

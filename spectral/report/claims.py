@@ -13,14 +13,14 @@ from spectral.harness.catalog import EvidenceCatalog
 from spectral.harness.claim import Finding
 from spectral.harness.row import Row
 from spectral.harness.summary import Summary
-from spectral.harness.wording import listed, name_of
+from spectral.harness.wording import name_of
 from spectral.models.registry import MODELS
 from spectral.report.figures.rows import draw_rows
 from spectral.report.figures.style import Drawn, save
 from spectral.report.pages import errata_page, evidence_table, finding_page
 from spectral.report.replication import printed_beside_ours
 from spectral.report.tables import table
-from spectral.text import markdown
+from spectral.text import listed, markdown
 
 _INTRODUCTION = """\
 A model's hidden states over a text form a matrix, and **α** is how steeply its singular values fall: a high α

@@ -7,9 +7,9 @@ from spectral.harness.catalog import EvidenceCatalog
 from spectral.harness.claim import Finding
 from spectral.harness.row import Row, rounded
 from spectral.harness.rules import Verdict
-from spectral.harness.wording import listed, name_of
+from spectral.harness.wording import name_of
 from spectral.report.tables import table
-from spectral.text import markdown, printable
+from spectral.text import listed, markdown, printable
 
 _BASES = {
     "measured": "Under the paper's protocol",

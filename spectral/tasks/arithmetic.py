@@ -43,6 +43,7 @@ def chain(rng: Random, level: int, steps: int) -> Problem:
 
 
 def linear_equation(rng: Random, level: int) -> Problem:
+    """Solving for an unknown number, in words."""
     x = rng.randint(*((1, 5), (2, 9), (6, 25), (12, 60), (113, 987))[level])
     a = rng.randint(*((1, 1), (2, 5), (3, 9), (7, 19), (23, 97))[level])
     b = rng.randint(*((1, 4), (1, 12), (10, 60), (20, 300), (500, 9000))[level])
@@ -67,6 +68,7 @@ def linear_equation(rng: Random, level: int) -> Problem:
 
 
 def ratio(rng: Random, level: int) -> Problem:
+    """Sharing things out in a ratio."""
     count = 3 if level >= 3 else 2
     parts = [2, 2]
     while gcd(*parts) > 1:

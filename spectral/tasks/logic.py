@@ -3,7 +3,8 @@
 from itertools import pairwise
 from random import Random
 
-from spectral.tasks.problem import NAMES, Problem, listed, multiple_choice, shuffled
+from spectral.tasks.problem import NAMES, Problem, multiple_choice, shuffled
+from spectral.text import listed
 
 _GROUPS = ("painters", "sailors", "runners", "singers", "farmers", "pilots", "bakers", "dancers", "poets")
 _PETS = ("cat", "dog", "fish", "bird", "rabbit", "horse")
@@ -90,6 +91,7 @@ def constraints(rng: Random, level: int) -> Problem:
 
 
 def nested_conditionals(rng: Random, level: int) -> Problem:
+    """Following a rule that has branches within branches."""
     high = (6, 20, 60, 300, 4000)[level]
     x, bound = rng.sample(range(high // 6, high + 1), 2)
     if level >= 2 and rng.random() < 0.75:
@@ -125,6 +127,7 @@ def nested_conditionals(rng: Random, level: int) -> Problem:
 
 
 def multi_hop(rng: Random, level: int) -> Problem:
+    """Joining comparisons of pairs into one order."""
     order = rng.sample(NAMES, (4, 4, 5, 6, 7)[level])
     more, less, most, least = rng.choice(_SCALES)
     facts = [

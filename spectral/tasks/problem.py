@@ -1,6 +1,6 @@
 """What a generator returns, and the wording that generators share."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
 
@@ -12,6 +12,8 @@ NAMES = ("Ann", "Ben", "Carl", "Dana", "Eve", "Fred", "Grace", "Hugo", "Ivy", "J
 
 @dataclass(frozen=True)
 class Problem:
+    """A prompt, its answer, and the working that leads there."""
+
     prompt: str
     answer: int | str
     solution: str = ""
@@ -21,18 +23,15 @@ Generator = Callable[[Random, int], Problem]
 """Draws one problem at a level of difficulty."""
 
 
-def listed(items: Iterable[object], conjunction: str = "and") -> str:
-    *rest, last = map(str, items)
-    return f"{', '.join(rest)} {conjunction} {last}" if rest else last
-
-
 def shuffled(rng: Random, items: Sequence[str]) -> list[str]:
+    """A new list, in a random order."""
     return rng.sample(items, len(items))
 
 
 def multiple_choice(
     rng: Random, question: str, options: Sequence[str], right: str, working: str = ""
 ) -> Problem:
+    """The question with lettered options, whose answer is the right one's letter."""
     order = shuffled(rng, options)
     letter = LETTERS[order.index(right)]
     menu = " ".join(f"({label}) {option}" for label, option in zip(LETTERS, order, strict=False))

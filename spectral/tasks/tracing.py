@@ -2,14 +2,17 @@
 
 from random import Random
 
-from spectral.tasks.problem import Problem, listed
+from spectral.tasks.problem import Problem
+from spectral.text import listed
 
 
 def printed_by(code: str) -> str:
+    """The question that asks for this code's output."""
     return f"What does this Python code print?\n{code}"
 
 
 def loop(rng: Random, level: int) -> Problem:
+    """What a loop leaves in a variable."""
     passes = rng.randint(*((1, 2), (3, 4), (4, 5), (5, 6), (7, 9))[level])
     start, step = (
         rng.randint(0 if level < 2 else 1, 5),
@@ -33,6 +36,7 @@ def loop(rng: Random, level: int) -> Problem:
 
 
 def recursion(rng: Random, level: int) -> Problem:
+    """What a recursive function returns."""
     depth = rng.randint(*((0, 1), (2, 3), (3, 4), (4, 5), (7, 9))[level])
     base, step = rng.randint(1, 6), rng.randint(2, 4)
     body, update = (
@@ -53,6 +57,7 @@ def recursion(rng: Random, level: int) -> Problem:
 
 
 def data_structure(rng: Random, level: int) -> Problem:
+    """What a stack or a queue holds after some operations."""
     name, put, take, end, place = rng.choice(
         (("stack", "push", "pop", -1, "on top of"), ("queue", "enqueue", "dequeue", 0, "at the front of"))
     )

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from random import Random
 
-from spectral.tasks.problem import NAMES, Problem, listed, multiple_choice, shuffled
+from spectral.tasks.problem import NAMES, Problem, multiple_choice, shuffled
+from spectral.text import listed
 
 _DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 

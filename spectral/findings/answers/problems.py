@@ -78,7 +78,7 @@ def problems_of(run: Run, kept: np.ndarray, alpha: np.ndarray, *, independent: b
 
 @cache
 def as_in_paper(run: Run) -> Problems:
-    """Whole transcripts (G §4.7). A response with no answer counts as not right."""
+    """Whole transcripts (the paper's §4.7). A response with no answer counts as not right."""
     return problems_of(run, run["correct"] >= 0, run["paper_alpha.whole"], independent=True)
 
 

@@ -1,4 +1,4 @@
-"""Which tokens of a response mark a step (G §4.6), and which look the same but mark none."""
+"""Which tokens of a response mark a step (the paper's §4.6), and which look the same but mark none."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence

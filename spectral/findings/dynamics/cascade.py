@@ -1,4 +1,4 @@
-"""How the correlation ρ of ∇α between two layers falls with their distance (G §4.5, App. D)."""
+"""How the correlation ρ of ∇α between two layers falls with their distance (the paper's §4.5, App. D)."""
 
 import math
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""The paper's curve for the cascade, ρ = A·exp(−distance/τ), and its fit (G App. D.2)."""
+"""The paper's curve for the cascade, ρ = A·exp(−distance/τ), and its fit (App. D.2)."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Whether |∇α| is larger at step boundaries (G §4.6).
+"""Whether |∇α| is larger at step boundaries (the paper's §4.6).
 
 Boundaries are compared with other tokens within strata of one response, with Mantel and Haenszel's weights.
 The ratio is one of sums: a mean of ratios would be biased by how few tokens one side has.

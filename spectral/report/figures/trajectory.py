@@ -1,4 +1,4 @@
-"""One generation, token by token: the counterpart of G's Figures 5 and 6."""
+"""One generation, token by token: the counterpart of the paper's Figures 5 and 6."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from spectral.findings.dynamics.boundaries import boundaries
 from spectral.report.figures.style import COLOURS, canvas, literal
 
 _SMOOTHING = 3
-"""Tokens, and only for the eye (G App. B.2)."""
+"""Tokens, and only for the eye (the paper's App. B.2)."""
 _MOST_LABELS = 12
 _SHADE = "#F6E3B4"
 
