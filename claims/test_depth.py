@@ -226,10 +226,9 @@ def answer(rows: Rows) -> Answer:
     if not pairs:
         return Answer(Standing.UNMEASURED, "The tests that decide it were not run: use --claims-corpus.")
     pairs.sort(key=lambda pair: pair[0].kind != "replication")
-    tally = (
-        f"The cut-off matters on {sum(row.verdict == Verdict.REFUTED for row in cuts)} of {len(cuts)} "
-        f"corpora, word order clearly on {sum(row.verdict == Verdict.SUPPORTED for row in shuffles) or 'none'}."
-    )
+    cut_off = sum(row.verdict == Verdict.REFUTED for row in cuts)
+    order = sum(row.verdict == Verdict.SUPPORTED for row in shuffles)
+    tally = f"The cut-off matters on {cut_off} of {len(cuts)} corpora, word order clearly on {order}."
     each = [answer_on(rows, *pair, tally if len(pairs) > 1 else "") for pair in pairs]
     worst_first = [Standing.REFUTED, Standing.EXPLAINED, Standing.INCONCLUSIVE, Standing.SUPPORTED]
     return min(each, key=lambda one: worst_first.index(one.verdict))
@@ -267,7 +266,7 @@ def answer_on(rows: Rows, cut: Row, shuffle: Row, tally: str) -> Answer:
     else:
         model, needed = "No model was built.", "A sweep of depths would decide it: use --claims-corpus."
     if verdict != Standing.INCONCLUSIVE:
-        return Answer.of(verdict, formula, tally, credit, model)
+        return Answer.of(verdict, formula, credit, tally, model)
     if weaker.verdict == Verdict.INCONCLUSIVE and weaker.interval:
         needed = f"Deciding would take about {units_needed(weaker, SAME) / weaker.n:,.1f} times as much text."
     elif weaker.verdict == Verdict.INCONCLUSIVE:

@@ -42,8 +42,11 @@ def kernel_embeddings(train: Ids, size: int) -> Floats:
     A convolution with a circulant matrix is circulant, so a word's row follows from its rank alone.
     The authors compare kernels by cosine, which leaves the scale open: the rows get the stock one.
     """
-    active = min(size, VOCABULARY)
-    pairs = count_pairs([train], size)[:active, :active]
+    # In a small corpus no training word is unknown, and an empty first row would make the kernel zero.
+    active = np.unique(train)[:VOCABULARY]
+    pairs = count_pairs([train], size)[active][:, active]
     rows = circulant_factor(kernel_gram((pairs + pairs.T).log1p().toarray()), WIDTH)
-    others = np.random.default_rng(0).standard_normal((size - active, WIDTH))
-    return WEIGHT_SCALE * np.concatenate([rows / np.sqrt(np.mean(rows**2)), others])
+    table, others = np.empty((size, WIDTH)), np.setdiff1d(np.arange(size), active)
+    table[active] = rows / np.sqrt(np.mean(rows**2))
+    table[others] = np.random.default_rng(0).standard_normal((len(others), WIDTH))
+    return WEIGHT_SCALE * table

@@ -87,7 +87,7 @@ def test_a_recorded_corpus_is_judged_and_drawn(path, tmp_path, monkeypatch):
 
     again = json.loads(command(path, "--suite", "sweep", "--quick", "--out", tmp_path, "--json"))
     assert list(again["perplexity"]) == ["crystal", "weak", "random"]
-    assert runs["kernel"]["loss"][0] != runs["sweep"]["loss"][0], "the two have different embeddings"
+    assert abs(runs["kernel"]["loss"][0] - runs["sweep"]["loss"][0]) > 0.01, "their embeddings differ"
 
     for some, panels in ((runs, 2), ({"spectrum": runs["spectrum"]}, 1)):
         catalog = SimpleNamespace(corpora=[subject_of("tale@quick", **some)])

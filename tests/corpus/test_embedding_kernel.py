@@ -38,9 +38,10 @@ def test_words_with_the_same_neighbours_do_not_blow_it_up():
     assert np.abs(kernel.kernel_gram(symmetric(12)[twice][:, twice])).max() < 1e3
 
 
-def test_active_and_other_words_have_the_stock_scale(monkeypatch):
+@pytest.mark.parametrize("first", [0, 1], ids=["with unknown words", "without"])
+def test_active_and_other_words_have_the_stock_scale(monkeypatch, first):
     monkeypatch.setattr(kernel, "VOCABULARY", 300)
-    table = kernel.kernel_embeddings(zipf_ids(12_000, 400), 400)
+    table = kernel.kernel_embeddings(zipf_ids(12_000, 399) + first, 400)
     assert table.shape == (400, WIDTH)
     for rows in (table[:300], table[300:]):
         assert np.sqrt(np.mean(rows**2)) == pytest.approx(WEIGHT_SCALE, rel=0.02)
