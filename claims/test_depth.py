@@ -264,7 +264,7 @@ def answer_on(rows: Rows, cut: Row, shuffle: Row, tally: str) -> Answer:
     elif sweeps:
         model, needed = "We could not rebuild the authors' model.", "Their code would decide it."
     else:
-        model, needed = "No model was built.", "A sweep of depths would decide it: use --claims-corpus."
+        model, needed = "No model was tested.", "A sweep of depths would decide it: use --claims-corpus."
     if verdict != Standing.INCONCLUSIVE:
         return Answer.of(verdict, formula, credit, tally, model)
     if weaker.verdict == Verdict.INCONCLUSIVE and weaker.interval:

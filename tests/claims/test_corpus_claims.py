@@ -163,7 +163,7 @@ def corpus(key, formula, sweep="absent"):
         ("sound", "wrong", "refuted", "best at depth 2"),
         ("sound", "unsure", "inconclusive", "seeds would decide it"),
         ("sound", "flat", "inconclusive", "could not rebuild"),
-        ("sound", "absent", "inconclusive", "No model was built"),
+        ("sound", "absent", "inconclusive", "No model was tested"),
         ("cut off", "right", "explained", "9 to 102 layers, depending on an arbitrary cut-off"),
         ("cut off", "flat", "refuted", "could not rebuild"),
         ("blind", "absent", "refuted", "gives 8, and 8 for shuffled words"),
