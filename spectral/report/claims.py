@@ -13,7 +13,7 @@ from spectral.harness.catalog import EvidenceCatalog
 from spectral.harness.claim import Finding
 from spectral.harness.row import Row
 from spectral.harness.summary import Summary
-from spectral.harness.wording import name_of
+from spectral.harness.wording import CORPORA, name_of
 from spectral.models.registry import MODELS
 from spectral.report.figures.rows import draw_rows
 from spectral.report.figures.style import Drawn, save
@@ -31,6 +31,12 @@ corpus fixes a model's best depth.
 Each finding is run as its paper describes, and then under controls. It is **supported** if it survives them,
 **explained** if it appears but something else reproduces it, and **refuted** if it is absent at a size that
 we could have found. Brackets hold 95% intervals. A verdict speaks only for the models that were measured."""
+_OF_A_MODEL = """\
+These use the paper's arithmetic, with states centred in float16. The paper says only that it ran in float16:
+we chose this reading after seeing that it fits Pythia-1B's numbers. The prompts are ours."""
+_OF_A_CORPUS = """\
+Our text and word splitting are not the authors'. We chose the reading that counts rare words as one after
+seeing that it fits."""
 _ONLY_FOR_THE_REPORT = {"finding", "source", "position", "quantity", "series", "null", "shipped"}
 
 
@@ -95,15 +101,10 @@ def _section(answered: Answered, figures: Sequence[str], beside: Sequence[str]) 
 
 
 def _replications(summary: Summary) -> Iterator[str]:
-    for key in dict.fromkeys(row.subject for row in summary.rows if row.subject in MODELS):
+    for key in dict.fromkeys(row.subject for row in summary.rows if row.subject in MODELS.keys() | CORPORA):
         if lines := printed_beside_ours(summary.beside_printed(key)):
             yield f"## The paper's numbers for {markdown(name_of(key))}, beside ours"
-            yield (
-                "These use the paper's arithmetic, with states centred in float16. The paper says only "
-                "that it ran in "
-                "float16: we chose this reading after seeing that it fits Pythia-1B's numbers. The prompts "
-                "are ours."
-            )
+            yield _OF_A_MODEL if key in MODELS else _OF_A_CORPUS
             yield table(lines)
 
 

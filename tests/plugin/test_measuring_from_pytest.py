@@ -90,7 +90,7 @@ def test_own_tasks_with_their_own_responses_and_an_own_corpus(tmp_path):
         f"--claims-model={model}",
         *options,
         "-k",
-        "sums or (decay and quick)",
+        "sums or (quick and (cut_off or participation_falls))",
         "--claims-report=report",
         cwd=tmp_path,
     )
@@ -101,7 +101,7 @@ def test_own_tasks_with_their_own_responses_and_an_own_corpus(tmp_path):
         if row["estimate"]
     }
     assert judged == {
-        (claim, basis) for claim in ("correctness", "decay") for basis in ("measured", "controlled")
+        (claim, basis) for claim in ("correctness", "depth") for basis in ("measured", "controlled")
     }
 
 
