@@ -20,6 +20,8 @@ COMMANDS = {
     f"spectral compare {EVIDENCE}/smol135m/texts {EVIDENCE}/smol135m/texts": 2,
     f"spectral export {EVIDENCE}/smol135m/phase --out NEW.csv": 2,
     f"spectral predictor {EVIDENCE}/smolit135m --out NEW.json": 2,
+    f"spectral contrast {EVIDENCE}/smolit360m": 2,
+    f"spectral signals {EVIDENCE}/smolit360m": 1,
     "spectral watch smolit135m Why? --max-new-tokens 50": 1,
     "spectral measure smolit135m --suite phase --limit 4 --max-new-tokens 16 --out NEW": 1,
     "pytest claims --claims-shipped-only -k compression": 2,
