@@ -397,6 +397,10 @@ def cases():
     ):
         row = json.loads(line)
         yield row["prompt"], row["response"], row["answer"], row["correct"]
+    for line in (Path(__file__).parent / "tasks/grading_styles.jsonl").read_text("utf-8").splitlines():
+        row = json.loads(line)
+        for answer in row["gives"] + row["not"]:
+            yield row["prompt"], row["response"], answer, answer in row["gives"]
     for prompt, right, wrong, responses in ANSWERED:
         yield from (
             (prompt, response, answer, answer == right)

@@ -24,7 +24,7 @@ _OPERATOR = re.compile(r"(?: [a-z/]+){0,3}[\s)$]{0,4}(?:[+×÷=]|[-/*x] ?[\d($]|
 _OUTPUT = re.compile(
     r"\boutput\b[^=:\d]{0,30}?(?::|\b(?:is|be)\b)|\b(?:prints|outputs|will print)\b(?! [a-z])", re.IGNORECASE
 )
-_VERB = re.compile(r"(?: \w+){0,3} (?:is|are|was|were|remain)\b")
+_VERB = re.compile(r"(?: \$?\w+){0,5} (?:is|are|was|were|remain)\b")
 _ASIDE = re.compile(r"\([^()]*\)| (?:by|after|when|from|using|if|leaving|per|or)\b.*")
 _ASKED_UNIT = re.compile(r"\bhow many (?:more |fewer )?([a-z]+?)s?\b|\bhow much\b", re.IGNORECASE)
 

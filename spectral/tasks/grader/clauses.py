@@ -8,7 +8,10 @@ from spectral.tasks.grader.reply import blank, spaces
 NEGATION = re.compile(
     r"(?<![\w-])(?:not(?! only)|cannot|neither|nor|never)\b|n['’]t\b|\bNOT\b|^\W*(?:Not|Neither)\b"
 )
-_REJECTION = re.compile(rf"{NEGATION.pattern}|\b(?:is|are) (?:wrong|incorrect|ruled out|eliminated)\b")
+_REJECTION = re.compile(
+    rf"{NEGATION.pattern}|\b(?:is|are) (?:wrong|incorrect|ruled out|eliminated|(?:\w+ )?mistaken for"
+    r"|a (?:\w+ )?(?:misconception|distractor|trap))\b|\bwould (?:only )?be (?:correct|right) (?:only )?if\b"
+)
 _QUOTED = re.compile(r"\"[^\"]{1,80}\"|“[^”]{1,80}”")
 _CONTRAST = re.compile(
     r"(?:(?:[,;(—–]|\band|\bbut| -) ?not(?! only)|\b(?:rather than|instead of|as opposed to|[Uu]nlike"

@@ -77,7 +77,9 @@ def _same_number(found: Number, wanted: Number, prompt: str) -> bool:
 
 
 def _close(found: Fraction, wanted: Fraction) -> bool:
-    return found == wanted if wanted.denominator == 1 else abs(found / wanted - 1) <= _TOLERANCE
+    # However large the sum, a cent is a difference.
+    allowed = 0 if wanted.denominator == 1 else _TOLERANCE * min(abs(wanted), Fraction(1000))
+    return abs(found - wanted) <= allowed
 
 
 def _is_constant(formula: str) -> bool:

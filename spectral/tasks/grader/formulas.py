@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from spectral.tasks.grader.latex import boxes
-from spectral.tasks.grader.numerals import FIGURES, SCALES, Number, number
+from spectral.tasks.grader.numerals import FIGURES, MODIFIERS, SCALES, Number, number
 from spectral.tasks.grader.reply import spaces
 
 LONGEST = 1000
@@ -20,16 +20,16 @@ _TOKEN = re.compile(
     | (?P<operator> \*\*(?=\d)(?<=\d\*\*) | (?<!\*)\*(?!\*)             # not markdown's bold
         | [-−–+/×÷·^=≈<>≤≥≠±∪] | (?<=[\d)][ ])x(?=[ ][\d($])
         | \\(?:times|div|cdot|approx|pm|[lg]eq?|neq?|cup)(?![a-z])
-        | \b(?:plus|minus|times|divided[ ]by|equals)\b )
+        | \b(?:plus|minus|times|divided[ ]by|equals|to[ ]the[ ]power[ ]of)\b )
     | (?P<figures> (?:negative[ ])? (?:\\?[$€£])?
         (?<![A-Za-z]{{2}})(?<![A-Z])(?<!\d)                             # not part of a name, such as B12
         {FIGURES} (?::\d+)* (?:[ ]and[ ]a[ ]half)? (?:[ ](?i:{"|".join(SCALES)})\b)?
         (?: [ ]?(?:\\?%|per[ ]?cent\b) | ° | (?:st|nd|rd|th)\b )? )
     | (?P<symbol> \\(?!text|math|boxed|quad|end|begin)[a-zA-Z]+ | [√π∞]
-        | (?<![A-Za-z])(?:sqrt|pi|sin|cos|tan|log|ln|root[ ]of)(?![A-Za-z]) )
+        | (?<![A-Za-z])(?:sqrt|pi|sin|cos|tan|log|ln|root(?:[ ]of|(?=[ ]\d)))(?![A-Za-z]) )
     | (?P<letter> (?<![A-Za-z'’\\]) (?:[A-Za-z]|(?<=\d)[a-cx-z]{{2,3}}) (?![A-Za-z'’]) )
     | (?P<opens> [({{] )
-    | (?P<closes> [)}}²³] | !(?=[ ]?[\\=×*/+][ ]?[\w(]) | _(?=[\d{{]) | \b(?:squared|cubed|factorial)\b )
+    | (?P<closes> [)}}²³] | !(?=[ ]?[\\=×*/+][ ]?[\w(]) | _(?=[\d{{]) | \b(?:{MODIFIERS})\b )
     | [A-Za-z]+\d*                                                      # a word, which ends a formula
     """,
     re.VERBOSE,
@@ -137,6 +137,7 @@ def _trimmed(run: list[re.Match[str]]) -> Iterator[tuple[int, int]]:
         first, last = run[0], run[-1]
         depth = sum((token[0] in ("(", "{")) - (token[0] in (")", "}")) for token in run)
         signed = first[0] in ("-", "−", "–", "±") and len(run) > 1 and run[1].start() == first.end()
+        signed = signed or (first[0] == "minus" and first.string.endswith("is ", 0, first.start()))
         if last.lastgroup in ("operator", "opens") or (depth < 0 and last.lastgroup == "closes"):
             run = run[:-1]
         elif (first.lastgroup in ("operator", "closes") and not signed) or (depth > 0 and first[0] in "({"):

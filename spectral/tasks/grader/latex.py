@@ -6,7 +6,9 @@ _BOX_OR_BRACE = re.compile(r"(?P<box>\\(?:boxed|fbox) ?\{)|\\[{}]|(?P<brace>[{}]
 _WRAPPED = re.compile(
     r"\\(?:text(?:bf|it|rm|normal)?|math(?:rm|bf|it)|mbox|boxed|bm|boldsymbol) ?\{((?:[^{}]|\{[^{}]*\})*)\}"
 )
-_DRESS = re.compile(r"\\(?:left|right|displaystyle|q?quad)\b|\\[()\[\]$;: ]|\\[,!](?!\d{3})|\*\*|[`$~]")
+_DRESS = re.compile(
+    r"\\(?:left|right|displaystyle|q?quad|boxed(?= \d))\b|\\[()\[\]$;: ]|\\[,!](?!\d{3})|\*\*|[`$~]"
+)
 BOLD = re.compile(r"(?<![\w*)])\*\*(?=\S)([^*\n]{1,120}?)(?<![:\s])\*\*(?![:\d])")
 """Text in bold, unless it is a label that ends in a colon."""
 

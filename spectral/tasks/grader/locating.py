@@ -10,7 +10,7 @@ from spectral.tasks.grader.statements import RETRACTION, Statement, words
 
 _MARKER = re.compile(
     r"(?<!#)####(?= *\S+(?: [a-z]+)?$)|^A:|答案[是为]?[:：]?"
-    r"|(?<!find the )(?<!get the )(?<!wrong )(?<!incorrect )(?<!common )(?<!tempting )(?<!your )"
+    r"|(?<!find the )(?<!get the )(?<!wrong )(?<!incorrect )(?<!common )(?<!tempting )(?<!your )(?<!long )"
     r"\b(?:answer|(?:correct|right|best) (?:option|choice))\b"
     r"(?: to [^:=]{1,40}?| here| \([^()]{1,30}\))?[ *]{0,3}"
     r"(?:(?:is|(?:would|will|must|should) be)\b|[:：=]|$)",
@@ -24,6 +24,9 @@ _FINAL = re.compile(r"\b(?:final|correct)\b|####|\*\*", re.IGNORECASE)
 _SUPPOSITION = re.compile(
     r"\b(?:if|unless|otherwise|suppose|had)\b.{0,200}\banswer would\b"
     r"|\b(?:thought|initially|at first|(?:might|may|could) (?:think|seem|say))\b.{0,40}\banswer\b"
+    r"|(?:\b(?:if|whether|suppose|assume|doubt|(?:mistake|wrong|tempting) to say)"
+    r"|\b(?:many|some|people) (?:\w+ )?(?:say|think|believe)"
+    r"|(?:\bnot|n['’]t) (?:think|believe|say|mean))(?: that)? the (?:\w+ )?answer\b"
     r"|\banswer to (?:the first part|part|step)\b|\b(?:another|next|second)(?: \w+)? answer\b",
     re.IGNORECASE,
 )
@@ -31,6 +34,8 @@ _DOUBT = re.compile(
     r"\b(?:wait|hmm+|actually|however|but|check|recheck|reconsider|mistake|sure|right|correct)\b",
     re.IGNORECASE,
 )
+_RETHINK = re.compile(r"[\s*(]*(?:(?:but|oh|hmm+),? )?(?:wait|hold on)\b", re.IGNORECASE)
+_CONFIRMS = re.compile(r"\b(?:check|verif|confirm|sure|yes|still|indeed|same|match|right|correct)", re.I)
 _MUSING = re.compile(r"\b(?:(?:did|should|am|have|do) (?:I|we)|what (?:about|if)|why)\b", re.IGNORECASE)
 _AFTERWORD = re.compile(
     r"[\s#*(_]{0,8}(?:explanation|(?:double[- ]|quick |sanity )?check(?:ing)?\b(?! (?:if|whether|each))|verif"
@@ -101,8 +106,20 @@ def locate(said: Sequence[Statement], reader: Reader) -> Answer | None:
         if unsettled or (standing and replaces and found.value != standing.value):
             standing = found
         since, doubted = index, False
-    found = standing if standing and not standing.step else reader.in_prose(prose) or standing
+    if standing and not standing.step:
+        found = _rethought([s for s in prose if s.start > said[since].start], standing, reader)
+    else:
+        found = reader.in_prose(prose) or standing
     return None if found is None or found.value is None else found
+
+
+def _rethought(later: Sequence[Statement], standing: Answer, reader: Reader) -> Answer:
+    """The answer that the response ends on after a "Wait" that is no mere check, or else the standing one."""
+    waits = [index for index, statement in enumerate(later[:-1]) if _RETHINK.match(statement.text)]
+    if not waits or any(_CONFIRMS.search(s.text) for s in later[waits[-1] :]):
+        return standing
+    found = reader.in_prose(later[-1:]) if later[-1].text.rstrip("*").endswith(".") else None
+    return found if found and found.value != standing.value else standing
 
 
 def _moves_on(statement: Statement, previous: Statement) -> bool:

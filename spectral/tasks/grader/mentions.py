@@ -14,7 +14,7 @@ MONTH = "(?:January|February|March|April|May|June|July|August|September|October|
 _DAY = re.compile(
     rf"\b{MONTH} \d\d?(?:st|nd|rd|th)?,?(?= \d{{4}})|\b\d\d?(?:st|nd|rd|th)? {MONTH}(?=,? \d{{4}})"
 )
-_BOUND = re.compile(r"\b(?:(?:more|less|fewer|greater) than|over|under|out of) \$?[\d,.]*\d")
+_BOUND = re.compile(r"\b(?:(?:more|less|fewer|greater) than |over |under |out of |is [<>≤≥] ?)\$?[\d,.]*\d")
 _JOIN = re.compile(
     r"(?P<unit>(?: [a-z]+)?)[ ,(]*(?:(?P<or>\b(?:or|maybe|perhaps|possibly)\b"
     r"(?:,? (?:maybe|perhaps|possibly))?)"

@@ -23,6 +23,8 @@ SCALES = {
     "trillion": 10**12,
 }
 _PARTS = {"half": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5, "sixth": 6, "eighth": 8, "tenth": 10}
+MODIFIERS = "squared|cubed|factorial|halves|thirds|fourths|fifths|tenths|and[ ]a[ ](?:third|quarter)"
+"""A pattern for the words after a number that change it, and so are no unit."""
 _LONGEST = 1000
 """Characters. A longer run of digits is a loop, not a number."""
 
@@ -39,15 +41,15 @@ FIGURES = r"""
     )"""
 """A verbose pattern for an unsigned number: mixed, a fraction, a decimal or scientific."""
 _NUMBER = re.compile(
-    rf"""[\s{{€£¥₹]*(?P<sign>[-−–+]|negative)?[\s€£¥₹]*{FIGURES}
+    rf"""(?:\([A-E]\)[ ])?[\s{{€£¥₹]*(?P<sign>[-−–+]|negative|minus)?[\s€£¥₹]*{FIGURES}
     (?P<half>[ ]and[ ]a[ ]half)?(?:\s*(?P<scale>(?i:{"|".join(SCALES)}))\b)?
     \s*(?:(?P<percent>\\?%|per[ ]?cent\b)|°[CF]?|\^\s*\{{?\\circ\}}?\s*[CF]?|\\degree)?
-    (?P<unit>(?:(?<=\s)(?:[A-Za-z]{{2,}}|[mgshlLKJNVWA])|[ckm][mgl]|ft|lbs?|mph|st|nd|rd|th|(?P<letter>[mgshL]))
+    (?P<unit>(?:(?<=\s)(?:[A-Za-z]{{2,}}|[mgshlLKJNVWA])|[ckm][mgl]|ft|lbs?|mph|st|nd|rd|th|(?P<letter>[mghL]|(?<!\d\d\d0)s))
         (?:[\s/.]+[A-Za-z]+\b|\s*\^\{{?-?\d\}}?|[²³])*)?[\s.}}]*""",
     re.VERBOSE,
 )
 _NO_UNIT = re.compile(
-    r"\b(?:or|not|more|less|pi|sqrt|sin|cos|tan|log|ln|squared|cubed|factorial|[xyz]{2,})\b"
+    rf"\b(?:or|not|more|less|pi|sqrt|root|sin|cos|tan|log|ln|{MODIFIERS}|abc?|[xyz]{{2,}})\b"
 )
 _WORD = "|".join([*NUMBER_WORDS, *SCALES])
 _SPELT = re.compile(
@@ -94,7 +96,7 @@ def number(text: str, *, letter_units: bool = True) -> Number | None:
             return None
         figure = int(match["whole"] or 0) + Fraction(int(top), int(bottom))
     figure += Fraction(1, 2) if match["half"] else 0
-    sign = -1 if match["sign"] in ("-", "−", "–", "negative") else 1
+    sign = 1 if match["sign"] in (None, "+") else -1
     return Number(sign * figure, (match["scale"] or "").lower(), bool(match["percent"]))
 
 

@@ -7,8 +7,9 @@ neither the question's nor a function word. That cannot depend on which answer i
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import groupby, pairwise
 
 from spectral.tasks.grader.clauses import BELIEF, NEGATION, asserted
 from spectral.tasks.grader.latex import BOLD, boxes, undressed
@@ -25,12 +26,18 @@ _FUNCTION_WORDS = frozenset(
         "so therefore thus hence called named known answer think believe would will sure well okay"
     )
 )
-_WORD = re.compile(r"(?:(?<!\S)-(?=\d)|[Nn]on-)?(?:\d+(?:[.,]\d+)+|[^\W_]+)(?:\+\+|#)?")
+_WORD = re.compile(r"(?:(?<!\S)-(?=\d)|[Nn]on-)?(?:\d+(?:[.,]\d+)+|[^\W_]+)(?:\+\+|\+(?!\w)|#)?")
 _IDEOGRAPH = re.compile("([\u3040-\u30ff\u4e00-\u9fff])")
 _ALTERNATIVES = re.compile(r"(?:[\w-]+,? ){1,3}or(?: [\w-]+){1,3}")
 _UNSURE = re.compile(r"\b(?:either|maybe|perhaps|possibly|(?:could|might|may) be)\b", re.IGNORECASE)
 _OR = re.compile(r",? or (?:maybe |perhaps |possibly )?|(?<=[a-z]) ?/ ?(?=[A-Z])")
+_BUT_IS = re.compile(r", but ((?:the|its) [\w ]{1,60}?) (?:is|was) +(?=[A-Z\d])")
 _LISTED = re.compile(r",? (?:and|&) |, ")
+_SILENT = re.compile(
+    r"(?<=\d)(?:,(?=\d{3})|['’](?=s\b))|['’]s\b|(?<=\b[A-Z])\.(?=[A-Z]\b| [A-Z]\.) ?"
+    rf"|(?<=\d)(?:st|nd|rd|th)(?: of)?(?= {MONTH})"
+)
+"""What tells apart only the spellings of a number, a possessive, initials or a date."""
 _LETTERS = re.compile(r"\(?[A-Z]\)?(?:(?:, ?|,? and )\(?[A-Z]\)?)+")
 _DRESSING = " \n:*.,!\"'“”`$"
 
@@ -48,13 +55,13 @@ class Phrase:
 def _normal(text: str) -> list[str]:
     """Words without case, accents, articles or a plural's s, with numbers in figures and the day first."""
     plain = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
-    plain = re.sub(r"(?<=\d),(?=\d{3})|['’]s\b|(?<=\b[A-Z])\.(?=[A-Z]\b)", "", plain.replace("&", " and "))
+    plain = _SILENT.sub("", plain.replace("&", " and "))
     plain = re.sub(rf"({MONTH}) (\d\d?)(?:st|nd|rd|th)?\b(?=,? \d{{4}})", r"\2 \1", plain)
     found = [
         str(NUMBER_WORDS.get(word, word)) for word in _WORD.findall(_IDEOGRAPH.sub(r" \1 ", plain).casefold())
     ]
     kept = [word for word in found if word not in ("a", "an", "the")] or found
-    return [re.sub(r"(?<=\w{3}[^s])s$", "", word) for word in kept]
+    return [re.sub(r"(?<=\w{3}[^s\d])s$", "", word) for word in kept]
 
 
 def _holds(text: str, wanted: str) -> bool:
@@ -101,6 +108,9 @@ class Phrases:
         if stressed and (aside := re.search(r", | \(| [—–-] ", text[stressed[-1].end() :])):
             text = text[: stressed[-1].end() + aside.start()]
         whole = undressed(text)
+        # "Sydney is larger, but the capital is Canberra" comes to the question only after its "but".
+        if (turn := _BUT_IS.search(whole)) and not self._new(turn[1]):
+            whole = blank(whole, 0, turn.start(1))
         claim = asserted(whole, self._new, negative=NEGATION.search(self._question) is not None)
         new = self._new(claim)
         if not new and not (marked and whole.strip(_DRESSING)):
@@ -114,7 +124,8 @@ class Phrases:
         """A few words and no sentence."""
         if len(words(statement.text)) > 3 or PREAMBLE.match(statement.text):
             return None
-        return self._read(statement)
+        found = self._read(statement)
+        return found and replace(found, step=ORDERED.search(self._question) is not None)
 
     def marked(self, statement: Statement) -> Answer | None:
         """All that follows the marker."""
@@ -122,6 +133,8 @@ class Phrases:
 
     def in_prose(self, said: Sequence[Statement]) -> Answer | None:
         """A closing conclusion, or else the first statement that adds to the question."""
+        if ORDERED.search(self._question) and (column := _last_column(said)):
+            return self._read(column)
         direct = [statement for statement in said if not PREAMBLE.match(statement.text)]
         # What many think is reported, not claimed.
         direct = [
@@ -148,6 +161,9 @@ class Phrases:
         # This A is no article: "vitamin A".
         if wanted.endswith(" A") and not re.search(r"\w\W+A\b", phrase.claim):
             return False
+        # Nor is "US" the word "us", or indium's "In" the word "in".
+        if not wanted.islower() and (word := wanted.replace(".", "").lower()) in (*_FUNCTION_WORDS, "us"):
+            phrase = replace(phrase, claim=re.sub(rf"(?<=\w ){word}(?= \w)", "", phrase.claim))
         # The answer's own words may look like a denial or a hedge: "To be or not to be".
         if asserted(wanted, words) != wanted or _OR.search(wanted):
             return _holds(phrase.whole, wanted)
@@ -169,6 +185,15 @@ class Phrases:
         before, found, after = f" {' '.join(_normal(claim))} ".partition(f" {' '.join(_normal(wanted))} ")
         items = set(_normal(self.prompt.rpartition(":")[2])) - _FUNCTION_WORDS if " " in wanted else set()
         return bool(found) and not items.intersection([*before.split()[-1:], *after.split()[:1]])
+
+
+def _last_column(said: Sequence[Statement]) -> Statement | None:
+    """The last list that has one word on each line, as one statement."""
+    runs = [list(run) for single, run in groupby(said, lambda s: len(s.text.split()) == 1) if single]
+    if not runs or len(run := runs[-1]) < 2:
+        return None
+    lines = [line.text.ljust(following.start - line.start) for line, following in pairwise(run)]
+    return Statement("".join(lines) + run[-1].text, run[0].start)
 
 
 def _opens(claim: str, wanted: str) -> bool:

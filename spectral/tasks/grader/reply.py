@@ -16,10 +16,17 @@ _THINKING = re.compile(
     re.IGNORECASE,
 )
 _END_OF_TURN = re.compile(
-    r"<\|(?:im_end|endoftext|end_of_text|eot_id|end|return|user)\|>|<end_of_turn>|<turn\|>|</s>|<eos>"
+    r"<\|(?:im_end|endoftext|end_of_text|eo[tm]_id|end|return|user)\|>|<end_of_turn>|<turn\|>|</s>|<eos>"
     r"|<｜end▁of▁sentence｜>|\[END FINAL RESPONSE\]"
+    r"|(?:<\|(?:im_start|start_header_id)\|>|<start_of_turn>)user|<｜User｜>|\[INST\]"
 )
-_MARKUP = re.compile(r"<\|\w{1,30}\|>|</?(?:response|output|solution|b|strong|p)>|<<[^<>\n]{1,80}>>|```\w*")
+_MARKUP = re.compile(
+    r"<\|\w{1,30}\|>|</?(?:response|output|solution|b|strong|p)>|<<[^<>\n]{1,80}>>|```\w*|~~[^~\n]{1,80}~~"
+)
+# MMLU's few-shot questions have no heading, and many have no question mark.
+_BEFORE_NEXT_MENU = re.compile(
+    r"\s*\(?[A-J](?:[.)].*)?(?=\n\n(?:.+\n){1,9}?\(?A[.)] .*\n(?:\(?[B-J][.)] .*\n){1,9}Answer:)"
+)
 _NEXT_QUESTION = re.compile(
     r"^[ \t#*]{0,8}(?i:(?:(?:next |new )?(?:question|problem|exercise)"
     r"|q|user|human|instruction)[ \d]{0,4}[:.]"
@@ -64,6 +71,8 @@ def reply(response: str) -> str:
     opening = len(text) - len(text.lstrip())
     if end := _END_OF_TURN.search(text, opening):
         text = text[: end.start()]
+    if answered := _BEFORE_NEXT_MENU.match(text):
+        text = answered[0]
     for question in _NEXT_QUESTION.finditer(text):
         # Before anything has been said, this restates the question that was asked.
         before = text[opening : question.start()].splitlines()

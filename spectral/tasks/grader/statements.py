@@ -20,7 +20,7 @@ _ABBREVIATION = re.compile(
 )
 _SENTENCE_OPENER = re.compile(
     r"\s*(?:The|This|That|These|There|Then|It|Its|He|She|They|We|You|I|A|An|In|If|As|So|But|However|Thus"
-    r"|Therefore|Hence|Because|Since|Let|Wait|No|Actually|Options?|Answer|Final|Explanation|Note)\b(?!\.)"
+    r"|Therefore|Hence|Because|Since|Let|Wait|No|Hmm+|Oh|Oops|Sorry|Actually|Options?|Answer|Final|Explanation|Note)\b(?!\.)"
 )
 _STEP = re.compile(r"\b(?i:step|statement|clue|premise|case|method) (?:\d{1,3}|[A-E])\b")
 _ITEM = re.compile(r"^[ \t*#]{0,8}(\d{1,3})[.)](?=[ *])", re.MULTILINE)
@@ -28,13 +28,15 @@ _BULLET = re.compile(r"^[ \t]{0,8}[-*•](?= +\S)", re.MULTILINE)
 _YES_OR_NO = re.compile(r"\b(?:yes(?: or | and |/)no|true(?: or |/)false)\b", re.IGNORECASE)
 RETRACTION = re.compile(
     r"[\s*(]*(?:(?:but|oh|hmm+|wait|actually|sorry|hold on)\b[\s,.!—–-]*){0,3}"
-    r"(?:(?:wait|actually|oh)[\s,.!—–-]+(?:no(?=[,.!:;—–]| -|$)"
-    r"|that(?:['’]s| is) (?:wrong|incorrect|not right))"
+    r"(?:(?:wait|actually|oh|hmm+(?!\W+no\b))[\s,.!—–-]+(?:no(?=[,.!:;—–]| -|$)"
+    r"|that(?:['’]s| is) (?:wrong|incorrect)"
+    r"|that(?:['’]s not| is not| isn['’]t| can['’]t be| doesn['’]t (?:look|seem)) (?:right|correct))"
     r"|no[\s,—–-]+(?:wait|sorry|actually)\b|oops\b|correction\b|scratch that|on second thoughts?|my mistake"
     r"|edit:|I apologi[sz]e for (?:the|my) (?:error|mistake)"
     r"|I (?:made (?:a|an) (?:mistake|error)|was wrong|forgot|misread|miscalculated|meant?\b)"
     r"|(?:no|but|however|wait),? (?:that|this) (?:ignores|forgets|overlooks|misses|leaves out)"
-    r"|let me correct|(?:wait|actually|sorry),? (?=it(?:['’]s| is| should be) (?!right|correct|worth|also)))",
+    r"|let me (?:correct|redo|recalculate(?! to )|start over)"
+    r"|(?:wait|actually|sorry),? (?=it(?:['’]s| is| should be) (?!right|correct|worth|also)))",
     re.IGNORECASE,
 )
 """How a statement begins that takes back what came before it."""

@@ -12,6 +12,7 @@ from spectral.tasks.grader.reply import spaces
 from spectral.tasks.grader.statements import Statement
 
 _TRUTH = {"yes": "yes", "true": "yes", "valid": "yes", "no": "no", "false": "no", "invalid": "no"}
+_DENIALS = ("no", "false", "invalid", "implausible")
 # "No" also opens noun phrases ("no cats are dogs"), so it counts only where nothing is attached to it.
 _YES_NO = re.compile(
     r"(?P<denied>\bnot |n['’]t )?(?:necessarily )?\b(?P<word>yes|true|false"
@@ -20,9 +21,12 @@ _YES_NO = re.compile(
 )
 # "It follows that ..." may introduce some other conclusion, so only the bare verdict is a yes.
 _FOLLOWS = re.compile(
-    r"(?P<denied>\bnot |n['’]t )(?:necessarily |logically )?(?:follow|valid)\b"
-    r"|\b(?:follows|does follow)\b(?! \w)|\b(?P<word>(?:in)?valid)\b",
+    r"(?P<denied>\bnot |n['’]t )(?:necessarily |logically )?(?:follow|valid|plausible)\b"
+    r"|\b(?:follows|does follow)\b(?! \w)|\b(?P<word>(?:in)?valid|(?:im)?plausible)\b",
     re.IGNORECASE,
+)
+_UNASSERTED = re.compile(
+    r"(?:\bif|\bwhether|(?:not|n['’]t) (?:think|believe|say))\b[^,]*|\btrue that .{1,200}? but\b", re.I
 )
 
 
@@ -34,7 +38,7 @@ def truth_of(accepted: str) -> str | None:
 def _verdicts(text: str, pattern: re.Pattern[str]) -> list[Answer]:
     found = []
     for match in pattern.finditer(text):
-        affirms = _TRUTH.get((match["word"] or "yes").lower()) == "yes"
+        affirms = (match["word"] or "").lower() not in _DENIALS
         found.append(Answer("yes" if affirms != bool(match["denied"]) else "no", *match.span()))
     return found
 
@@ -77,7 +81,7 @@ class Verdicts:
 def _verdict(statement: Statement, pattern: re.Pattern[str]) -> Answer | None:
     """The verdict that a statement gives. A supposition gives none, and nor does a hedge."""
     text = undressed(statement.text)
-    text = re.sub(r"(?i)\b(?:if|whether)\b[^,]*|\btrue that .{1,200}? but\b", spaces, text)
+    text = _UNASSERTED.sub(spaces, text).replace("evaluates to", "=".ljust(len("evaluates to")))
     found = _verdicts(text, pattern)
     if "=" in text:
         found = [one for one in found if one.start > text.rindex("=")]
