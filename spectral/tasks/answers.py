@@ -16,7 +16,10 @@ Answers = list[tuple[str, ...]]
 _LONGEST_BARE_SOLUTION = 12
 """Words. A `solution` that is longer, and marks no result, is working that no response would match."""
 _SPREADSHEET_ERROR = re.compile(r"#(?:DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)")
-_FINAL_ANSWER = re.compile(r"(?:####|\nA:)([^\n#]+)\Z")
+_WITHHELD = "<unk>"
+"""Every answer in the hub's test split of TriviaQA."""
+_FINAL_ANSWER = re.compile(r"(?:####|\nA:)([^\n#]+)\Z|\s[Tt]he answer is:? \$?(-?[\d,.]{0,30}\d)\.?\Z")
+_BETWEEN_BOXES = re.compile(r"[\s$,.]*(?:(?:and|or)[\s$]+)?(?:[a-z] ?= ?)?")
 _BOX = re.compile(r"\\(?:boxed|fbox)(?![a-zA-Z])")
 _BOXED = regex.compile(r"\s*(?:(\{((?:[^{}\\]|\\.|(?1))*+)\})|([^\s${]+))", regex.DOTALL)
 _UNIT = re.compile(r"(?<=\d) \((?:[^\W\d]|[$%°])[^()]{0,40}\)(?=;|\Z)")
@@ -29,13 +32,13 @@ def cell_texts(row: Row, paths: Sequence[str]) -> list[str]:
     for path in paths:
         cell = row.get(path)
         listed = unprinted(cell)
-        # An answer may itself be a list of numbers, such as an interval.
-        if isinstance(listed, list) and all(isinstance(item, str) for item in listed):
+        # An answer may itself be a list of numbers, such as an interval, or outside a table an empty one.
+        if isinstance(listed, list) and (listed or row.delimiter) and all(isinstance(i, str) for i in listed):
             cell = listed
         texts += [row.as_text(path, item).strip() for item in (cell if isinstance(cell, list) else [cell])]
     if broken := next(filter(_SPREADSHEET_ERROR.fullmatch, texts), None):
         raise SpectralError(f"{row.origin}: the answer is a spreadsheet's error, {broken}. Mend or clear it.")
-    return [plain_number(text) if row.delimiter else text for text in texts if text]
+    return [plain_number(text) if row.delimiter else text for text in texts if text not in ("", _WITHHELD)]
 
 
 def read_answers(rows: Sequence[Row], paths: Sequence[str]) -> tuple[Answers, list[str]]:
@@ -64,9 +67,18 @@ def read_answers(rows: Sequence[Row], paths: Sequence[str]) -> tuple[Answers, li
 
 def _result(text: str, *, worked: bool) -> str:
     if final := _FINAL_ANSWER.search(text):
-        return final[1].strip()
-    if (boxes := list(_BOX.finditer(text))) and (boxed := _BOXED.match(text, boxes[-1].end())):
-        return str(boxed[2] or boxed[3] or "").strip()
+        return (final[1] or final[2]).strip()
+    # Boxes side by side, as for an equation's two roots, are one answer.
+    results: list[str] = []
+    end = len(text)
+    for box in reversed(list(_BOX.finditer(text))):
+        boxed = _BOXED.match(text, box.end(), end)
+        if not boxed or (results and not _BETWEEN_BOXES.fullmatch(text, boxed.end(), end)):
+            break
+        results.append(str(boxed[2] or boxed[3] or "").strip())
+        end = box.start()
+    if results:
+        return ", ".join(dict.fromkeys(reversed(results)))
     if worked and len(text.split()) > _LONGEST_BARE_SOLUTION:
         return ""
     return text

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
+from spectral.digest import digest
 from spectral.errors import SpectralError
 from spectral.tasks.answers import Answers, cell_texts
 from spectral.tasks.cells import Row, column_key, scalar, unprinted
@@ -13,7 +14,7 @@ from spectral.tasks.columns import option_label
 from spectral.tasks.numerals import plain_number
 
 _LABELLED = re.compile(r"\(?([A-Za-z])\s?(?:\)|[.:](?=\s))\s*(.*)", re.DOTALL)
-_LETTER = re.compile(r"\(?([A-Za-z])[.)]?")
+_LETTER = re.compile(r"(?i:option |choice )?\(?([A-Za-z])[.)]?")
 _LEAVE_OUT = "Name the options with --column options=COLUMN, or leave them out with options=."
 
 
@@ -36,6 +37,12 @@ class Menu:
         ):
             return question
         return "\n".join([question.rstrip(), *(f"({letter}) {text}" for letter, text in options)])
+
+    def shuffled(self) -> "Menu":
+        """For a menu whose first option is the right one: the options in an order that their texts fix."""
+        every = sorted(set(filter(None, self.texts)))
+        texts = sorted(every, key=lambda text: digest([text, *every]))
+        return Menu(tuple(texts), right=(texts.index(self.texts[0]),) if texts and self.texts[0] else ())
 
 
 def read_menu(row: Row, paths: Sequence[str]) -> Menu:

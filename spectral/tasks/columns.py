@@ -23,7 +23,7 @@ USUAL = {
         *("targets", "ground_truth", "best_answer", "correct_answer", "answerkey", "answer_key"),
         *("expected_answer", "expected", "expected_output", "final_answer", "gold", "gold_answer"),
         *("golden_answers", "reference_answer", "ideal", "correct_option", "answer_index", "answer_idx"),
-        *("cop", "solution", "reward_model.ground_truth"),
+        *("cop", "solution", "reward_model.ground_truth", "possible_answers", "answer_number"),
     ),
     "options": (
         *("choices", "options", "question.choices", "choices.text", "endings", "target_scores"),
@@ -36,7 +36,10 @@ USUAL = {
     "label": ("correct", "is_correct", "label"),
     "id": ("id", "task_id", "question_id"),
 }
-CONTEXTS = ("instruction", "body", "context", "passage", "article", "paragraph", "story", "premise")
+CONTEXTS = (
+    *("task_prefix", "instruction", "body", "context", "passage", "article", "paragraph", "story"),
+    *("narrative", "premise"),
+)
 """Each of these that a file has goes before the prompt."""
 KEYS = ("index0", "index1", "answer_text")
 """Fields that stand for `answer`, and say how it picks an option."""
@@ -44,6 +47,9 @@ LABELS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "correct", "right"), True),
     **dict.fromkeys(("false", "f", "no", "n", "0", "incorrect", "wrong"), False),
 }
+_QUESTIONS = ("question", "input", "problem", "query")
+_GOLD = ("ground_truth", "correct_answer", "expected_answer", "gold_answer", "reference_answer")
+_WRONG_ANSWER = re.compile(r"(?:distractor|(?:incorrect|wrong)_answer)_?[0-9]")
 _JOINABLE = ("prompt", "answer", "options", "context")
 _OPTION_COLUMN = re.compile(r"((?:option|choice|ending|answer|opt|sol)s?[_.]?|op|)\(?([a-z]|[0-9]{1,2})\)?")
 
@@ -98,6 +104,9 @@ def find_columns(name: str, rows: Sequence[Row], given: Columns, *, texts: bool 
             return True
         return len(unused(columns, [path])) < len(columns) and any(row.get(path) is not None for row in rows)
 
+    def filled(path: str) -> bool:
+        return path not in columns or any(row.get(path) is not None for row in rows)
+
     found = {
         "answer" if field in KEYS else field: tuple(_path(one, columns) for one in names)
         for field, names in given.items()
@@ -107,7 +116,7 @@ def find_columns(name: str, rows: Sequence[Row], given: Columns, *, texts: bool 
         raise SpectralError(f"{name} has no column {shown(missing)}. Its columns are {shown(columns)}.")
     for field, usual in USUAL.items():
         if field not in named:
-            candidates = (tuple(names.split("+")) for names in usual)
+            candidates = (tuple(names.split("+")) for names in usual if field != "answer" or filled(names))
             found[field] = next((c for c in candidates if taken.isdisjoint(c) and all(map(has, c))), ())
             taken.update(found[field])
     if not found["prompt"]:
@@ -119,6 +128,13 @@ def find_columns(name: str, rows: Sequence[Row], given: Columns, *, texts: bool 
     if "options" not in named and not found["options"]:
         series = _option_columns(free, answered=bool(found["answer"] or found["label"]))
         found["options"] = () if _are_operands(rows, series, found["answer"]) else series
+        if len(found["answer"]) == 1 and (wrong := sorted(filter(_WRONG_ANSWER.fullmatch, free))):
+            found["options"] = (*found["answer"], *wrong)
+    if "answer" not in named and found["answer"] == ("answer",):
+        _refuse_rival_answers(name, rows, [key for key in _GOLD if key in free])
+    # A prompt that never changes is an instruction, and the question is in another column.
+    if "prompt" not in named and not _varies(rows, found["prompt"][0]):
+        found["prompt"] += tuple(key for key in _QUESTIONS if key in free and _varies(rows, key))[:1]
     if named.isdisjoint(("prompt", "context")):
         found["context"] = tuple(key for key in CONTEXTS if key in free and not _in_prompts(rows, key, found))
     if named.isdisjoint(("answer", "label")) and _label_is_answer(rows, found, output="output" in free):
@@ -161,6 +177,21 @@ def _option_columns(free: list[str], *, answered: bool) -> tuple[str, ...]:
             if len(keys) > 1 and set(first) == set(keys):
                 return tuple(keys[label] for label in first)
     return ()
+
+
+def _varies(rows: Sequence[Row], path: str) -> bool:
+    return any(row.get(path) != rows[0].get(path) for row in rows)
+
+
+def _refuse_rival_answers(name: str, rows: Sequence[Row], rivals: Sequence[str]) -> None:
+    """Beside a `ground_truth` that says something else, `answer` is likely what a model said."""
+    for rival in rivals:
+        for row in rows:
+            if scalar(str(row.get(rival) or "")).casefold() not in str(row.get("answer")).casefold():
+                raise SpectralError(
+                    f"{name} has both 'answer' and {rival!r}, which differ ({row.origin}). Say which is "
+                    f"right: --column answer=answer, or --column answer={rival} with response=answer."
+                )
 
 
 def _are_operands(rows: Sequence[Row], series: Sequence[str], answer: Sequence[str]) -> bool:

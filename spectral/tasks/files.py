@@ -88,7 +88,8 @@ def read_task_file(
                 "Make the ids differ, or number the rows instead with --column id=."
             )
     ignored = unused(present(rows), (one for paths in found.values() for one in paths))
-    doubtful = bool(ignored) and not found["answer"] and "answer" not in given
+    filled = (row.get(key) is not None for key in ignored for row in rows)
+    doubtful = not found["answer"] and "answer" not in given and any(filled)
     return TaskFile(path, tuple(tasks.values()), found, tuple(ignored), (*notes, *more), verbatim, doubtful)
 
 
@@ -105,6 +106,10 @@ def _menus_and_answers(
     if all(menu.right and {text.casefold() for text in menu.texts} == {"yes", "no"} for menu in menus):
         # BIG-bench scores a yes and a no for questions that are asked with no options.
         return [Menu()] * len(rows), [tuple(menu.texts[at] for at in menu.right) for menu in menus], []
+    if found["options"][:1] == found["answer"]:
+        menus = [menu.shuffled() for menu in menus]
+        letters = [tuple(LETTERS[at] for at in menu.right) for menu in menus]
+        return menus, letters, ["Its right and wrong answers are shuffled into options."]
     letters, how = right_letters(rows, menus, found["answer"], found["options"], way)
     notes = [f"Its answers are given as {how}."] if any(letters) else []
     if without := sum(not menu.texts for menu in menus):

@@ -16,6 +16,7 @@ from typing import Any, TextIO
 
 from spectral.errors import SpectralError
 from spectral.tasks.cells import Row, column_key, column_keys
+from spectral.tasks.columns import CONTEXTS, USUAL
 from spectral.tasks.tables import table_rows
 
 STDIN = "-"
@@ -25,6 +26,7 @@ FILE_LIMIT = 1 << 30
 """The size of a file that is held in memory: a task file, or any JSON file."""
 _NAME_ENCODING = "Name its encoding with --encoding (in pytest, --claims-encoding)."
 _UNDECODED = re.compile("[\udc80-\udcff]")
+_SHARED = (*CONTEXTS, *USUAL["system"])
 _BETWEEN_VALUES = re.compile(r"[ \t\r\n,]*")
 
 
@@ -176,7 +178,11 @@ def _wrapped(whole: dict[str, Any], wanted: set[str]) -> list[Any]:
     parts = list(whole.values())
     arrays = [part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)]
     if len(arrays) == 1 and (has_wanted(arrays[0][0]) or not has_wanted(whole)):
-        return arrays[0]
+        # A passage or an instruction beside the array belongs to each question in it.
+        shared = {
+            key: part for key, part in whole.items() if key in _SHARED and part and isinstance(part, str)
+        }
+        return [shared | record if isinstance(record, dict) else record for record in arrays[0]]
     if parts and all(isinstance(part, dict) and all(map(str.isdecimal, part)) for part in parts):
         return [{column: cells.get(index) for column, cells in whole.items()} for index in parts[0]]
     return []

@@ -240,3 +240,56 @@ def test_logged_choices_give_the_likeliest_option(read, numbered):
     assert task.correct is False
     with pytest.raises(SpectralError, match="scores a given text"):
         read([sample | {"arguments": requests[:1], "resps": sample["resps"][:1]}])
+
+
+@pytest.mark.parametrize(
+    ("record", "prompt", "answers"),
+    [
+        ({"problem": "Roots?", "solution": r"$x=\boxed{1}$ and $x=\boxed{-2}$."}, "Roots?", ("1, -2",)),
+        ({"problem": "Root?", "solution": r"Not $\boxed{1}$, so it is $\boxed 2$."}, "Root?", ("2",)),
+        ({"question": "Sum?", "answer": "5 + 6 = 11. The answer is 11."}, "Sum?", ("11",)),
+        ({"question": "Sum?", "answer": None, "answer_number": 18}, "Sum?", ("18",)),
+        ({"question": "Sum?", "answer": "So 5.\n#### 5", "ground_truth": 5}, "Sum?", ("5",)),
+        ({"question": "Who?", "answer": {"value": "<unk>", "aliases": []}}, "Who?", ()),
+        ({"question": "Who?", "possible_answers": '["Al", "Bo"]'}, "Who?", ("Al", "Bo")),
+        ({"narrative": "Al ran.", "question": "Who?", "answer": "Al"}, "Al ran. Who?", ("Al",)),
+        ({"input": "list()", "target": "[]"}, "list()", ("[]",)),
+        ({"question": "Q?", "options": ["x", "y"], "label": "B", "answer": None}, "Q?\n(A) x\n(B) y", ("B",)),
+        ({"question": "Q?", "options": ["x", "y"], "answer": "Option B"}, "Q?\n(A) x\n(B) y", ("B",)),
+    ],
+)
+def test_answers_and_contexts_in_less_usual_places(read, record, prompt, answers):
+    (task,) = read([record])
+    assert (task.prompt, task.answers) == (prompt, answers)
+
+
+@pytest.mark.parametrize("wrong", ["distractor{}", "Incorrect Answer {}"])
+def test_wrong_answers_become_options_and_the_right_one_moves(read, wrong):
+    records = [
+        {"question": "Which?", "Correct Answer": f"right {n}"}
+        | {wrong.format(i): f"no {i}" for i in (1, 2, 3)}
+        for n in range(30)
+    ]
+    tasks = read(records)
+    assert all(f"({task.answers[0]}) right" in task.prompt and task.prompt.count("\n") == 4 for task in tasks)
+    assert {task.answers[0] for task in tasks} == set("ABCD")
+    assert read(records, "options=")[0].answers == ("right 0",)
+
+
+@pytest.mark.parametrize("key", ["task_prefix", "passage"])
+def test_what_a_file_says_once_goes_before_each_question(read, key):
+    tasks = read({key: "In French:", "examples": [{"input": "cat", "target": "chat"}]}, suffix="json")
+    assert tasks[0].prompt == "In French: cat"
+
+
+def test_a_prompt_that_never_changes_is_followed_by_the_question(read):
+    tasks = read([{"prompt": "Solve.", "question": f"{n} + 1?", "answer": n + 1} for n in (1, 2)])
+    assert [task.prompt for task in tasks] == ["Solve. 1 + 1?", "Solve. 2 + 1?"]
+
+
+def test_a_models_answer_is_not_taken_for_the_right_one(read):
+    records = [{"question": "2 + 3?", "answer": "It is 4", "ground_truth": "5"}]
+    with pytest.raises(SpectralError, match="both 'answer' and 'ground_truth'"):
+        read(records)
+    (task,) = read(records, "answer=ground_truth", "response=answer")
+    assert (task.answers, task.response) == (("5",), "It is 4")
