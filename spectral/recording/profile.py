@@ -41,7 +41,8 @@ def profile(
         "tokens": np.repeat([len(ids) for ids in sequences], layers),
         "distinct_tokens": np.repeat([len(set(ids)) for ids in sequences], layers),
     }
-    return pd.DataFrame(columns | {name: np.concatenate([row[name] for row in rows]) for name in rows[0]})
+    table = pd.DataFrame(columns | {name: np.concatenate([row[name] for row in rows]) for name in rows[0]})
+    return table.astype({"first_token_ratio": float})
 
 
 def listed(texts: Iterable[str], name: str = "texts") -> list[str]:
