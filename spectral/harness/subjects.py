@@ -204,9 +204,14 @@ def all_models(catalog: Catalog) -> list[Group]:
 def each_pair_and_all(catalog: Catalog) -> list[Group]:
     """Each pair, and then the shipped pairs together: a base model, its fine-tune, the next base model..."""
     pairs = list(each_pair(catalog))
-    shipped = [pair for pair in pairs if all(model.shipped for model in pair.members)]
+    shipped = [pair for pair in pairs if _is_shipped_pair(*pair.members)]
     together = pool("pairs", (model for pair in shipped for model in pair.members))
     return pairs + ([together] if len(shipped) > 1 else [])
+
+
+def _is_shipped_pair(base: Subject, tuned: Subject) -> bool:
+    """Two shipped models that only a user has paired are not one."""
+    return base.shipped and tuned.shipped and tuned.spec is not None and tuned.spec.base == base.name
 
 
 def each_model_and_all(suite: str, where: Callable[[Subject], bool] = lambda model: True) -> Scope:

@@ -10,7 +10,7 @@ from spectral.harness.catalog import EvidenceCatalog
 from spectral.harness.claim import declared
 from spectral.harness.request import Request
 from spectral.harness.row import make_row
-from spectral.harness.subjects import Incomparable, Stale, all_models, each_ladder
+from spectral.harness.subjects import Incomparable, Stale, all_models, each_ladder, each_pair_and_all
 from spectral.harness.summary import summarise
 from spectral.models.settings import Settings
 from spectral.models.source import locate
@@ -70,6 +70,13 @@ def test_a_cached_model_joins_no_pool():
         groups(catalog) - shipped == {("pythia160m", "pythia410m", "pythia1b", "pythia2p8b")}
         and groups(catalog) > shipped
     )
+
+
+def test_a_users_pair_of_shipped_models_joins_no_pool():
+    catalog = EvidenceCatalog(Request(), accepted=["pythia160m+smolit135m"])
+    *pairs, together = each_pair_and_all(catalog)
+    assert "pythia160m+smolit135m" in [pair.key for pair in pairs]
+    assert "pythia160m" not in [member.key for member in together.members]
 
 
 def test_each_model_counts_once_in_the_general_answers():
