@@ -11,8 +11,9 @@ from recorded import status_of
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import spectral
-from spectral.evidence.format import open_run
-from spectral.evidence.staleness import staleness
+from spectral.errors import DamagedRun
+from spectral.evidence.format import MANIFEST, open_run, read_manifest
+from spectral.evidence.staleness import stale_message, staleness
 from spectral.evidence.witness import verify
 from spectral.harness.baseline import read_baseline
 from spectral.regression.fixture import SpectralRegression
@@ -37,6 +38,7 @@ def test_a_run_opens_whole(name):
 def test_runs_count_as_made_by_the_first_grader():
     problems = open_run(STORED / "runs/problems")
     assert problems.protocol.grader == 1 and "grader" in staleness(problems.manifest).cause
+    assert stale_message(problems.manifest, problems.path).endswith("--model FOLDER --tasks FILE --all")
     assert staleness(open_run(STORED / "corpus/spectrum").manifest) is None
 
 
@@ -47,10 +49,18 @@ def test_runs_are_refreshed_and_keep_their_transcripts(tmp_path):
         old, new = open_run(STORED / "runs" / suite), open_run(runs / suite)
         assert staleness(new.manifest) is None and set(new.arrays) >= set(old.arrays)
         verify(new)
+        assert "thinking" in new  # Or the witnesses of a model that thinks would be graded in another way.
         for name in ("tokens", "pieces", "alpha.whole", "cut_off"):
             np.testing.assert_array_equal(new[name], old[name])
     # The first grader took the square root of 2 for 1.
     assert np.flatnonzero(new["correct"] != old["correct"]).tolist() == [0]
+
+
+def test_an_unfinished_run_is_not_said_to_resume(tmp_path):
+    unfinished = read_manifest(STORED / "runs/phase").model_copy(update={"parts": {}})
+    (tmp_path / MANIFEST).write_text(unfinished.text())
+    with pytest.raises(DamagedRun, match="Only the release that began it"):
+        open_run(tmp_path)
 
 
 def test_a_verdict_baseline_opens_whole():

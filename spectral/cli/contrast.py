@@ -22,12 +22,15 @@ def contrast(
     figure: Annotated[Path | None, typer.Option(help="Draw it by layer: a .png, .svg or .pdf file.")] = None,
 ) -> None:
     """Do two groups differ in α? As they are, at equal length and repetition, and beyond the twin."""
+    from spectral.evidence.arrays import follows_the_answer
     from spectral.evidence.format import one_run
     from spectral.evidence.index import twin_of
+    from spectral.evidence.staleness import require_current
     from spectral.findings.phase.contrast import contrast_alpha, two_groups
     from spectral.report.contrast import contrast_json, contrast_text
 
     chosen = one_run(run, prefer="texts")
+    require_current(chosen, labels=by in ("correct", "parsed") or follows_the_answer(span))
     subject, suite = chosen.manifest.subject, chosen.manifest.suite
     pair, twin = two_groups(chosen, by, groups, span), twin_of(chosen)
     overall = contrast_alpha(pair, twin)

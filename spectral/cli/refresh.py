@@ -22,29 +22,29 @@ def refresh(
     ] = None,
 ) -> None:
     """Regrade a run and read its stored transcripts again, in place. Repeat the command to resume it."""
-    from spectral.evidence.format import open_run
-    from spectral.evidence.index import folders_named, own_run
+    from spectral.evidence.format import Run
+    from spectral.evidence.index import for_each_run, own_run
     from spectral.evidence.spans import SPANS
     from spectral.evidence.staleness import staleness
     from spectral.models.source import locate
     from spectral.recording.transcripts import Reopener, model_of, suite_of
 
-    models, failures = Reopener(), []
-    for folder in folders_named(run):
-        try:
-            old = open_run(folder)
-            if not (everything or staleness(old.manifest)):
-                typer.echo(printable(f"{folder} is current."))
-                continue
-            suite = suite_of(old, settings)
-            opened = models.open(*model_of(old, locate(model) if model else None, settings))
-            from spectral.recording.refresh import refresh as refreshed
+    models, folder = Reopener(), locate(model) if model else None
 
-            before = old["correct"]
-            new = refreshed(own_run(folder), opened, suite, SPANS if everything else None)
-            changed = int((new["correct"] != before).sum())
-            typer.echo(printable(f"{new.path} is refreshed: {changed} of {len(before)} labels changed."))
-        except SpectralError as error:
-            failures.append(str(error))
-    if failures:
-        raise SpectralError("\n".join(failures))
+    def refresh_one(old: Run) -> None:
+        if not (everything or staleness(old.manifest)):
+            typer.echo(printable(f"{old.path} is current."))
+            return
+        if old.protocol.twin is not None:
+            raise SpectralError(
+                f"{old.path} is a twin, which is not refreshed. Delete it, and run `spectral twin`."
+            )
+        suite, before = suite_of(old, settings), old["correct"]
+        opened = models.open(*model_of(old, folder, settings))
+        from spectral.recording.refresh import refresh as refreshed
+
+        new = refreshed(own_run(old), opened, suite, SPANS if everything else None)
+        changed = int((new["correct"] != before).sum())
+        typer.echo(printable(f"{new.path} is refreshed: {changed} of {len(before)} labels changed."))
+
+    for_each_run(run, refresh_one)

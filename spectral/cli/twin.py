@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from spectral.cli import options
+from spectral.errors import SpectralError
 from spectral.models.settings import Settings
 from spectral.text import printable
 
@@ -19,17 +20,23 @@ def twin(
     ] = None,
 ) -> None:
     """Read a run's transcripts through its model's untrained twin. `spectral contrast` then uses it."""
-    from spectral.evidence.index import folders_named, own_run
+    from spectral.evidence.format import Run
+    from spectral.evidence.index import for_each_run, own_run
     from spectral.models.source import locate
     from spectral.recording.transcripts import Reopener, model_of
 
-    models = Reopener()
-    for folder in folders_named(run):
-        own = own_run(folder)
-        opened = models.open(*model_of(own, locate(model) if model else None, settings), twin=seed)
+    models, folder = Reopener(), locate(model) if model else None
+
+    def record_one(trained: Run) -> None:
+        if trained.protocol.twin is not None:
+            raise SpectralError(f"{trained.path} is a twin itself. Name the run that holds it.")
+        opened = models.open(*model_of(trained, folder, settings), twin=seed)
         from spectral.recording.twin import record_twin
 
+        own = own_run(trained)
         recorded = record_twin(own, opened)
         typer.echo(
             printable(f"The untrained twin (a control, seed {seed}) of {own.path} is in {recorded.path}.")
         )
+
+    for_each_run(run, record_one)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
 from pydantic import BaseModel, Field, ValidationInfo, field_validator
 
 from spectral.digest import digest, file_digest
@@ -70,6 +71,11 @@ class Manifest(BaseModel, frozen=True):
         """Whether every job's part is recorded."""
         return all(job.name in self.parts for job in self.jobs)
 
+    @property
+    def of_first_format(self) -> bool:
+        """Whether it is a model's run that format version 1 wrote, and that was never refreshed."""
+        return isinstance(self.protocol, ModelProtocol) and self.protocol.tokens is None
+
     def text(self) -> str:
         """The file's content, with a line for each field."""
         content = self.model_dump(mode="json") | {"checksum": digest(self.model_dump(mode="json"))}
@@ -88,12 +94,14 @@ class Run:
     def __getitem__(self, name: str) -> np.ndarray:
         if name in self.arrays:
             return self.arrays[name]
-        if self.manifest.kind == "model" and can_be_added(name):
-            raise MissingArray(
-                f"The {self.manifest.suite} run of {self.manifest.subject} has no {name}. "
-                f"To add it, with no generating: {refresh_command(self.manifest, self.path)} --all"
-            )
-        raise UnknownArray(name, self.arrays)
+        if self.manifest.kind != "model" or not can_be_added(name):
+            raise UnknownArray(name, self.arrays)
+        remedy = f"To add it, with no generating: {refresh_command(self.manifest, self.path)} --all"
+        if self.manifest.identity.twin is not None:
+            remedy = "A twin stores only the spectra of its suite's usual spans."
+        raise MissingArray(
+            f"The {self.manifest.suite} run of {self.manifest.subject} has no {name}. {remedy}"
+        )
 
     def __contains__(self, name: str) -> bool:
         return name in self.arrays
@@ -108,12 +116,19 @@ class Run:
 
 def refresh_command(manifest: Manifest, folder: Path | None) -> str:
     """The command that refreshes a run, with a place for what the run does not hold."""
-    words = ["spectral refresh", shlex.quote(str(folder or manifest.subject))]
-    if not manifest.details.get("on_hub", True):
-        words.append("--model FOLDER")
-    if manifest.identity.tasks:
-        words.append("--tasks FILE")
-    return " ".join(words)
+    tasks = " --tasks FILE" if manifest.identity.tasks else ""
+    return f"spectral refresh {_arguments(manifest, folder)}{tasks}"
+
+
+def twin_command(manifest: Manifest, folder: Path | None) -> str:
+    """The command that records the twin of the run in `folder`."""
+    seed = f" --seed {manifest.identity.twin}" if manifest.identity.twin else ""
+    return f"spectral twin {_arguments(manifest, folder)}{seed}"
+
+
+def _arguments(manifest: Manifest, folder: Path | None) -> str:
+    model = "" if manifest.details.get("on_hub", True) else " --model FOLDER"
+    return shlex.quote(str(folder or manifest.subject)) + model
 
 
 def part_path(folder: Path, job: Job) -> Path:
@@ -143,9 +158,11 @@ def open_run(folder: Path) -> Run:
     paths = [part_path(folder, job) for job in manifest.jobs]
     if not manifest.complete:
         done = sum(path.exists() for path in paths)
+        remedy = "Repeat the command that started it, and it resumes."
+        if manifest.of_first_format:
+            remedy = "Only the release that began it can resume it. Otherwise, delete it and measure again."
         raise DamagedRun(
-            f"The run {folder} is unfinished: {done} of {len(paths)} parts are recorded. "
-            "Repeat the command that started it, and it resumes."
+            f"The run {folder} is unfinished: {done} of {len(paths)} parts are recorded. {remedy}"
         )
     for path in paths:
         try:
@@ -195,6 +212,16 @@ def join(pieces: Sequence[np.ndarray]) -> np.ndarray:
     return joined
 
 
+def open_part(path: Path) -> NpzFile:
+    """A part of a run that was whole when it was opened."""
+    try:
+        return np.load(path)
+    except FileNotFoundError:
+        raise SpectralError(
+            f"The run {path.parent} was refreshed or removed while it was being read. Repeat the command."
+        ) from None
+
+
 class _Parts(Mapping[str, np.ndarray]):
     """Reads an array when it is first asked for. Rows follow `index` where parts have one, else the jobs."""
 
@@ -206,7 +233,7 @@ class _Parts(Mapping[str, np.ndarray]):
     def _holders(self) -> dict[str, list[Path]]:
         holders: dict[str, list[Path]] = {}
         for path in self._paths:
-            with np.load(path) as part:
+            with open_part(path) as part:
                 for name in part.files:
                     holders.setdefault(name, []).append(path)
         return holders
@@ -215,7 +242,7 @@ class _Parts(Mapping[str, np.ndarray]):
         if name not in self._read:
             pieces, indices = [], []
             for path in self._holders[name]:
-                with np.load(path) as part:
+                with open_part(path) as part:
                     pieces.append(np.atleast_1d(part[name]))
                     if "index" in part:
                         indices.append(part["index"])

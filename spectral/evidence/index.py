@@ -1,6 +1,6 @@
 """Which runs are at hand, shipped or cached, and which of them is judged. Runs are chosen nowhere else."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -125,8 +125,19 @@ def index_of(origins: Mapping[Path, Origin]) -> Index:
     return Index(Entry(folder, origin, read_manifest(folder)) for folder, origin in origins.items())
 
 
-def folders_named(name: str) -> list[Path]:
-    """The runs that a user means: a run's folder, a folder of runs, or a subject's key."""
+def for_each_run(name: str, action: Callable[[Run], None]) -> None:
+    """Acts on a run's folder, a folder of runs, or a subject's runs. One that fails stops no other."""
+    failures = []
+    for folder in _folders_named(name):
+        try:
+            action(open_run(folder))
+        except SpectralError as error:
+            failures.append(str(error))
+    if failures:
+        raise SpectralError("\n".join(dict.fromkeys(failures)))
+
+
+def _folders_named(name: str) -> list[Path]:
     folder = Path(name).expanduser()
     if folder.exists():
         return run_folders(folder)
@@ -135,14 +146,14 @@ def folders_named(name: str) -> list[Path]:
     raise SpectralError(f"{name} is no folder, and no subject that `spectral models` lists evidence for.")
 
 
-def own_run(folder: Path) -> Run:
-    """The run in `folder`, to be changed. A shipped run is copied into the cache, and the copy is given."""
-    run = open_run(folder)
-    if not folder.resolve().is_relative_to(SHIPPED.resolve()):
+def own_run(run: Run) -> Run:
+    """The run, to be changed. A shipped run is copied into the cache, and the copy is given."""
+    assert run.path is not None
+    if not run.path.resolve().is_relative_to(SHIPPED.resolve()):
         return run
     copy = folder_for(run.manifest)
     if not copy.exists():
-        copy_run(folder, copy)
+        copy_run(run.path, copy, replace=False)  # Another process may have begun to work in one.
     return open_run(copy)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from spectral.engine.fit import ESTIMATOR
 from spectral.engine.windows import WINDOW
 from spectral.errors import SpectralError
-from spectral.evidence.format import Manifest, Run, refresh_command
+from spectral.evidence.format import Manifest, Run, refresh_command, twin_command
 from spectral.evidence.identity import Identity
 from spectral.evidence.protocol import CORPUS_VERSION, SPANS_VERSION, ModelProtocol
 from spectral.tasks.labels import GRADER
@@ -28,8 +28,11 @@ def todays_suite(identity: Identity, name: str) -> Suite:
     return reduced(builtin_suite(name), identity.quick, identity.limit, identity.max_new_tokens)
 
 
-def staleness(manifest: Manifest) -> Staleness | None:
-    """None if the run is current. A task file is not at hand here; measuring and refreshing check it."""
+def staleness(manifest: Manifest, *, labels: bool = True) -> Staleness | None:
+    """None if the run is current, or without `labels`, if all is that the grader does not decide.
+
+    A task file is not at hand here; measuring and refreshing check it.
+    """
     protocol = manifest.protocol
     if not isinstance(protocol, ModelProtocol):
         current = protocol.method == CORPUS_VERSION
@@ -40,7 +43,7 @@ def staleness(manifest: Manifest) -> Staleness | None:
         return Staleness(f"{protocol.format} prompts are now built in another way")
     if (protocol.estimator, protocol.window, protocol.spans) != (ESTIMATOR, WINDOW, SPANS_VERSION):
         return Staleness("its α was fitted in another way")
-    if protocol.grader not in (None, GRADER):
+    if labels and protocol.grader not in (None, GRADER):
         return Staleness("its labels come from another grader")
     return None
 
@@ -59,13 +62,15 @@ def stale_message(manifest: Manifest, folder: Path | None) -> str:
         return ""
     remedy = "Measure it again."
     if manifest.identity.twin is not None:
-        remedy = f"Delete {folder}, and run `spectral twin` again."
+        remedy = f"Delete {folder}, and record it again: {twin_command(manifest, folder and folder.parent)}"
     elif stale.refreshable:
-        remedy = f"Refresh it, with no generating: {refresh_command(manifest, folder)}"
+        # Regrading alone would leave it without arrays that most rows read.
+        everything = " --all" if manifest.of_first_format else ""
+        remedy = f"Refresh it, with no generating: {refresh_command(manifest, folder)}{everything}"
     return f"The {manifest.suite} run of {manifest.subject} is stale: {stale.cause}. {remedy}"
 
 
-def require_current(run: Run) -> None:
-    """Raises if the run is stale."""
-    if message := stale_message(run.manifest, run.path):
-        raise SpectralError(message)
+def require_current(run: Run, *, labels: bool = True) -> None:
+    """Raises if the run is stale. An older grader is no fault for a caller that reads no `labels`."""
+    if staleness(run.manifest, labels=labels):
+        raise SpectralError(stale_message(run.manifest, run.path))

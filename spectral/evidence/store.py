@@ -26,6 +26,7 @@ from spectral.progress import console, progress
 from spectral.text import printable
 
 _POLL_SECONDS = 0.1
+_REFRESHING = ".refresh.lock"
 Report = Callable[[float], None]
 
 
@@ -76,8 +77,9 @@ def record_into(folder: Path, plan: Plan) -> Run:
             _do_jobs(folder, manifest, plan)
             _seal(folder, manifest)
     with suppress(OSError):  # A finished run may be read-only.
-        for leftover in [*folder.glob(".*.lock"), *folder.glob(f".*{UNFINISHED}")]:
-            leftover.unlink(missing_ok=True)
+        if not (folder / _REFRESHING).exists():  # Or they may be a refresh's, and in use.
+            for leftover in [*folder.glob(".*.lock"), *folder.glob(f".*{UNFINISHED}")]:
+                leftover.unlink(missing_ok=True)
     return open_run(folder)
 
 
@@ -88,29 +90,50 @@ def rerecord(old: Run, plan: Plan) -> Run:
     """
     assert old.path is not None
     folder, draft = old.path, old.path / f".refresh-{digest([job.name for job in plan.manifest.jobs])}"
-    with _kept_on_failure(folder), _lock(folder, "refresh"):
-        if read_manifest(folder) == old.manifest:  # Or another process has done it meanwhile.
+    with _kept_on_failure(folder), FileLock(folder / _REFRESHING):
+        found = read_manifest(folder)
+        if found == old.manifest:
             new = record_into(draft, plan).manifest
             for job in new.jobs:
                 with part_path(draft, job).open("rb") as part, replacing(part_path(folder, job)) as copy:
                     shutil.copyfileobj(part, copy)
             write_text(folder / MANIFEST, new.text())
-            for job in old.manifest.jobs:
-                part_path(folder, job).unlink()
-            shutil.rmtree(draft)
-    (folder / ".refresh.lock").unlink(missing_ok=True)
+            _remove_superseded(folder, new)
+        elif found.jobs != plan.manifest.jobs:
+            raise SpectralError(
+                f"Another process has just refreshed {folder} in another way. Repeat the command."
+            )
+    (folder / _REFRESHING).unlink(missing_ok=True)
     return open_run(folder)
 
 
-def copy_run(source: Path, target: Path) -> None:
-    """Copies a run with its twins, in the place of any at `target`. The copy appears whole or not at all."""
+def _remove_superseded(folder: Path, manifest: Manifest) -> None:
+    """The parts and drafts of this refresh, and those that any interrupted one has left."""
+    stems = {job.stem for job in manifest.jobs}
+    for path in folder.glob("*.npz"):
+        if path.stem not in manifest.parts and path.stem.partition("--")[0] in stems:
+            path.unlink()
+    for draft in folder.glob(".refresh-*"):
+        shutil.rmtree(draft)
+
+
+def copy_run(source: Path, target: Path, *, replace: bool = True) -> None:
+    """Copies a run with its twins, whole or not at all. Without `replace`, one at `target` stays."""
     with _kept_on_failure(target):
         target.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(UNFINISHED, ".", target.parent) as scratch:
             draft = shutil.copytree(source, Path(scratch, "new"), copy_function=shutil.copyfile)
-            if target.exists():
-                target.rename(Path(scratch, "old"))
-            draft.rename(target)
+            displaced = Path(scratch, "old")
+            try:
+                if replace and target.exists():
+                    target.rename(displaced)
+                draft.rename(target)
+            except OSError:
+                if replace or not target.exists():
+                    raise
+            finally:
+                if displaced.exists() and not target.exists():
+                    displaced.rename(target)
 
 
 @contextmanager

@@ -47,6 +47,24 @@ def _of_singular_values(padded: np.ndarray) -> dict[str, np.ndarray]:
     return found
 
 
+def first_asked(run: Run) -> np.ndarray:
+    """For each task, the first row that has the same prompt. A run shipped without them stores this."""
+    if "first_asked" in run:
+        return run["first_asked"]
+    if not has_prompts(run):
+        return np.arange(len(run["prompt_length"]))
+    rows: dict[bytes, int] = {}
+    prompts = (
+        ids[:length].tobytes() for ids, length in zip(run["tokens"], run["prompt_length"], strict=True)
+    )
+    return np.array([rows.setdefault(prompt, row) for row, prompt in enumerate(prompts)], np.int32)
+
+
+def has_prompts(run: Run) -> bool:
+    """False for a twin, and for a run that was shipped without them."""
+    return "tokens" in run and bool((run["tokens"][:, 0] >= 0).all())
+
+
 def token_counts(run: Run, names: Iterable[str]) -> dict[str, Counts]:
     """The counts of each named span. A run that does not store its distinct tokens has its token ids."""
     marks = zip(*(run[field.name].tolist() for field in fields(Landmarks)), strict=True)

@@ -1,6 +1,5 @@
 """The subjects of one pytest run, and their evidence: found, or measured when it is first asked for."""
 
-import shlex
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from spectral.errors import SpectralError
-from spectral.evidence.format import MANIFEST, Run, open_run
+from spectral.evidence.format import MANIFEST, Run, open_run, twin_command
 from spectral.evidence.identity import members_of
 from spectral.evidence.index import Entry, Index, Kind, Origin, index_of, twin_of
 from spectral.evidence.witness import verify
@@ -128,7 +127,7 @@ class EvidenceCatalog:
         if twin is None and key in self.asked and self.origins[run] != "shipped":
             twin = self.measurer.twin(key, run)
         if twin is None:
-            raise Unmeasured(f"to record its untrained twin: spectral twin {shlex.quote(str(run.path))}")
+            raise Unmeasured(f"to record its untrained twin: {twin_command(run.manifest, run.path)}")
         verify(twin)
         return twin
 

@@ -8,6 +8,7 @@ from spectral.errors import DamagedRun, SpectralError
 from spectral.evidence.format import Run
 from spectral.evidence.identity import Identity
 from spectral.evidence.store import record
+from spectral.evidence.summaries import has_prompts
 from spectral.harness.request import Request
 from spectral.harness.subjects import Unmeasured
 from spectral.models.settings import Settings
@@ -17,6 +18,7 @@ from spectral.text import printable
 
 if TYPE_CHECKING:
     from spectral.corpus.sources import Reading
+    from spectral.models.loading import Model
 
 T = TypeVar("T")
 
@@ -49,24 +51,38 @@ class Measurer:
         """The untrained twin of a model that was asked for, on this run's transcripts."""
         from spectral.recording.twin import record_twin
 
-        return self._attempt(key, lambda: record_twin(run, self._models.open(*self._sources[key], twin=0)))
+        return self._attempt(key, lambda: record_twin(run, self._reopened(key, run, twin=0)))
 
     def replay(self, key: str, run: Run) -> None:
         """Raises unless the model still gives the run's numbers, from today's tokens."""
-        source, settings = self._request.models.get(key, (None, self._request.settings))
-        if source is None and not run.manifest.details.get("on_hub"):
+        named = key in self._sources
+        if not (named or run.manifest.details.get("on_hub")):
             raise Unmeasured(f"to replay {key}, give its folder with --claims-model")
-        model = self._attempt(key, lambda: self._models.open(*model_of(run, source, settings)))
+        if not (named or has_prompts(run)):
+            with self._aloud():
+                console().print(
+                    f"{key} is judged, but not replayed: it was shipped without its prompts. To replay it, "
+                    "name the model with -k, and give --claims-tasks and its other options."
+                )
+            return
+        model = self._attempt(key, lambda: self._reopened(key, run))
         network = self._attempt(key, lambda: model.network)
 
         from spectral.models.memory import shortage_explained
         from spectral.recording.plan import encode_suite
         from spectral.recording.replay import replay
 
-        at_hand = bool(run.manifest.identity.tasks) == bool(settings.tasks)
-        encoded = encode_suite(model, suite_of(run, settings), run.protocol.format) if at_hand else None
+        encoded = None
+        if named or not run.manifest.identity.tasks:
+            encoded = encode_suite(model, suite_of(run, self._request.settings), run.protocol.format)
         with shortage_explained():
             replay(run, network, encoded)
+
+    def _reopened(self, key: str, run: Run, twin: int | None = None) -> "Model":
+        """In the run's own revision and precision, which for a cached run need not be the usual ones."""
+        source, settings = self._sources.get(key, (None, self._request.settings))
+        folder = source if source and source.is_folder else None
+        return self._models.open(*model_of(run, folder, settings), twin=twin)
 
     def _attempt(self, key: str, action: Callable[[], T]) -> T:
         if key not in self._unopened:

@@ -9,7 +9,17 @@ import numpy as np
 from spectral.digest import digest
 from spectral.errors import SpectralError
 from spectral.evidence.arrays import follows_the_answer
-from spectral.evidence.format import MANIFEST, Arrays, Job, Run, join, open_run, part_path, read_manifest
+from spectral.evidence.format import (
+    MANIFEST,
+    Arrays,
+    Job,
+    Run,
+    join,
+    open_part,
+    open_run,
+    part_path,
+    read_manifest,
+)
 from spectral.evidence.protocol import ModelProtocol, differences
 from spectral.evidence.provenance import provenance
 from spectral.evidence.store import Plan, Report, cached_runs, record, rerecord
@@ -109,7 +119,7 @@ class _Refresh:
     def part(self, job: Job, report: Report) -> Arrays:
         """The new arrays of an old job."""
         assert self._run.path is not None
-        with np.load(part_path(self._run.path, job)) as stored:
+        with open_part(part_path(self._run.path, job)) as stored:
             old = dict(stored)
         if job.stem == WITNESS:
             return old | dict(witness(old["witness.states"])) if self._refits else old
@@ -133,7 +143,9 @@ class _Refresh:
             [self._measurement.labels(row, pieces[:length].tolist()) for row, pieces, length in said]
         )
         moved = np.flatnonzero(labels["answer_start"] != old["answer_start"])
-        arrays = old | labels
+        # Format version 1 lacks it, and the grader's witnesses are graded as the labels were.
+        thinking = [self._measurement.encoded[row].thinking for row in old["index"]]
+        arrays = old | labels | {"thinking": np.array(thinking)}
         following = [name for name in old if follows_the_answer(name)]
         if len(moved) and following:
             new = self._read(old["index"][moved].tolist(), report)

@@ -9,6 +9,7 @@ from spectral.engine.spans import fit_spans
 from spectral.errors import SpectralError
 from spectral.evidence.format import Run
 from spectral.evidence.spans import paper_spans
+from spectral.evidence.summaries import has_prompts
 from spectral.models.decoding import read
 from spectral.models.prompts import Encoded
 from spectral.recording.transcripts import stored_transcripts, was_given
@@ -31,6 +32,8 @@ def replay(
         if not was_given(run, encoded):
             raise SpectralError(f"The prompts of {run.path} now give other tokens. Measure again.")
         stored_pairs = [(item.prompt, said) for item, (_, said) in zip(encoded, stored_pairs, strict=True)]
+    elif not has_prompts(run):
+        raise SpectralError(f"{run.path} was shipped without its prompts, so a replay needs its tasks.")
     rows = range(len(run["id"])) if rows is None else rows
     splits, ends = run["prompt_length"], run["prompt_length"] + run["response_length"]
     pairs = [stored_pairs[row] for row in rows]

@@ -1,5 +1,6 @@
 """Turning a local run into one that is small enough, trusted enough and ours enough to commit."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -7,13 +8,15 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from spectral.digest import digest
 from spectral.errors import SpectralError
 from spectral.evidence.arrays import SUMMARIES
-from spectral.evidence.format import MANIFEST, Arrays, Run, open_run, part_path
+from spectral.evidence.format import MANIFEST, Arrays, Run, open_part, open_run, part_path
 from spectral.evidence.index import twin_folders
 from spectral.evidence.spans import SPANS, usual_spans
 from spectral.evidence.staleness import require_current
 from spectral.evidence.store import copy_run, sealed, write_part
+from spectral.evidence.summaries import first_asked, has_prompts
 from spectral.evidence.witness import verify
 from spectral.files import write_text
 from spectral.models.registry import MODELS
@@ -24,6 +27,9 @@ _ROUNDED = ("alpha", "r2", "paper_alpha", "paper_r2", "track", "windows", "paper
 _WITH_TWINS = ("phase", "texts")
 _FRACTION = 2.0**12
 """Fits are rounded to a multiple of its inverse, 2.4e-4, which leaves zero bits to compress."""
+_OUR_GROUPS = "|reasoning|factual|random|direct|stepwise"
+_KEPT_NAMES = {"id": r"[\w./:#-]{1,80}", "kind": _OUR_GROUPS, "category": _OUR_GROUPS}
+"""The names that a task file's run keeps: ids that are no sentences, and the groups that claims ask for."""
 
 
 def ship(run: Run, root: Path, added: Arrays | None = None) -> Path:
@@ -41,14 +47,28 @@ def ship(run: Run, root: Path, added: Arrays | None = None) -> Path:
         )
     if identity.tasks and run.manifest.details.get("given_responses", True):
         raise SpectralError(f"{run.path} may hold responses from its task file, which are not ours to ship.")
+    added = dict(added or {})
+    if identity.tasks and has_prompts(run):  # Otherwise it has been shipped before.
+        added |= _in_place_of_text(run)
     target = root / run.manifest.subject / run.manifest.suite
     with TemporaryDirectory() as name:
         draft = Path(name, "run")
-        _write_reduced(run, draft, added or {})
+        _write_reduced(run, draft, added)
         for folder in twin_folders(run.path) if run.manifest.suite in _WITH_TWINS else ():
             _write_reduced(open_run(folder), draft / folder.name, {})
         copy_run(draft, target)
     return target
+
+
+def _in_place_of_text(run: Run) -> dict[str, np.ndarray]:
+    """Digests for the task file's names, and which tasks share a prompt, since those share a fold."""
+    arrays = {
+        array: np.array(
+            [name if re.fullmatch(kept, name, re.ASCII) else digest(name) for name in run[array].tolist()]
+        )
+        for array, kept in _KEPT_NAMES.items()
+    }
+    return arrays | {"first_asked": first_asked(run)}
 
 
 def _write_reduced(run: Run, folder: Path, added: Arrays) -> None:
@@ -58,7 +78,7 @@ def _write_reduced(run: Run, folder: Path, added: Arrays) -> None:
     unusual = set(SPANS) - set(usual_spans(run.manifest.suite))
     jobs = [job.model_copy(update={"name": job.stem}) for job in run.manifest.jobs]
     for old, new in zip(run.manifest.jobs, jobs, strict=True):
-        with np.load(part_path(run.path, old)) as part:
+        with open_part(part_path(run.path, old)) as part:
             arrays = _reduced(part, unusual)
         if "index" in arrays:
             arrays |= {name: array[arrays["index"]] for name, array in added.items()}

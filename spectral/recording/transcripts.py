@@ -9,8 +9,9 @@ from spectral.errors import SpectralError
 from spectral.evidence.format import Run
 from spectral.evidence.staleness import todays_suite
 from spectral.models.opening import open_model
+from spectral.models.registry import find
 from spectral.models.settings import Settings
-from spectral.models.source import Source, locate
+from spectral.models.source import Source
 from spectral.tasks.suites import reduced
 from spectral.tasks.task import Suite
 
@@ -28,7 +29,7 @@ def model_of(run: Run, folder: Source | None, settings: Settings) -> tuple[Sourc
         raise SpectralError(
             f"{run.path} was made by the model in a folder, {protocol.model}. Name it with --model."
         )
-    source = folder or replace(locate(protocol.model), revision=protocol.weights)
+    source = folder or Source(protocol.model, find(protocol.model), revision=protocol.weights)
     if source.weights != protocol.weights:
         raise SpectralError(f"{source.name} does not hold the weights and tokenizer that made {run.path}.")
     return source, replace(settings, precision=protocol.precision, format=protocol.format)
@@ -62,8 +63,13 @@ def suite_of(run: Run, settings: Settings) -> Suite:
     else:
         suite = reduced(own, identity.quick, identity.limit, identity.max_new_tokens)
     if suite.digest != run.protocol.tasks:
+        remedy = (
+            "Give the file and the options that it was measured with, or measure"
+            if identity.tasks
+            else "Measure"
+        )
         raise SpectralError(
-            f"{run.path} was made on other tasks, or they were read in another way. Measure again."
+            f"{run.path} was made on other tasks, or they were read in another way. {remedy} again."
         )
     return suite
 

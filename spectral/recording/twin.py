@@ -6,11 +6,13 @@ from spectral.engine.fit import ESTIMATOR
 from spectral.engine.windows import WINDOW
 from spectral.errors import SpectralError
 from spectral.evidence.arrays import follows_the_answer
-from spectral.evidence.format import Run
+from spectral.evidence.format import Run, refresh_command
 from spectral.evidence.index import twin_folder
 from spectral.evidence.protocol import SPANS_VERSION
 from spectral.evidence.spans import Landmarks
+from spectral.evidence.staleness import require_current
 from spectral.evidence.store import record_into
+from spectral.evidence.summaries import has_prompts
 from spectral.models.decoding import Transcript
 from spectral.models.loading import Model
 from spectral.models.prompts import Encoded
@@ -26,9 +28,11 @@ _COPIED = ("id", "kind", "category")
 def record_twin(run: Run, twin: Model) -> Run:
     """The twin's spectra, in a run inside `run`'s folder, with the same rows."""
     assert run.path is not None and twin.twin is not None
+    require_current(run, labels=False)
+    if not has_prompts(run):
+        command = refresh_command(run.manifest, run.path)
+        raise SpectralError(f"{run.path} was shipped without its prompts. To restore them: {command} --all")
     encoded = [Encoded(prompt, 0, False, response) for prompt, response in stored_transcripts(run)]
-    if any(-1 in item.prompt for item in encoded):
-        raise SpectralError(f"{run.path} was shipped without its prompts. Refresh it with --all first.")
 
     def numbers(row: int, transcript: Transcript) -> Numbers:
         marks = Landmarks(*(int(run[field.name][row]) for field in fields(Landmarks)))

@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 from spectral.analysis.estimate import TAIL, Estimate, mean
 from spectral.errors import SpectralError
 from spectral.evidence.format import Run, open_run, read_manifest, run_folders
-from spectral.evidence.summaries import stored_spans
+from spectral.evidence.summaries import has_prompts, stored_spans
 from spectral.regression.layers import require_tolerance, round_off
 
 FEWEST_TYPES = 6
@@ -149,7 +149,7 @@ def _shared_rows(a: Run, b: Run) -> tuple[np.ndarray, np.ndarray]:
     """Where the task lists differ, prompts are matched by their tokens: an id may be just a row's number."""
     if a.protocol.tasks == b.protocol.tasks:
         return np.arange(len(a["id"])), np.arange(len(b["id"]))
-    if "tokens" not in a or "tokens" not in b:
+    if not (has_prompts(a) and has_prompts(b)):
         raise _refusal(a, b, "their tasks differ, and one keeps no tokens by which to match prompts")
     first, second = _rows_by_prompt(a), _rows_by_prompt(b)
     shared = [key for key in first if key in second]

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from tiny import save_tiny
 from spectral.errors import DamagedRun, SpectralError
 from spectral.evidence.arrays import MissingArray
 from spectral.evidence.format import Run, open_run
-from spectral.evidence.store import record, write_part
+from spectral.evidence.store import copy_run, record, write_part
 from spectral.recording import plan as recording
 
 
@@ -95,6 +96,21 @@ def test_a_checkout_with_windows_line_ends_still_opens(tmp_path):
     assert len(open_run(folder)["values"]) == 1500
 
 
+def test_a_copy_that_is_interrupted_or_unwanted_leaves_the_run_that_was_there(tmp_path, monkeypatch):
+    source, target = (record(plain_plan(jobs=jobs), tmp_path / str(jobs)).path for jobs in (1, 2))
+    copy_run(source, target, replace=False)
+
+    def interrupted(path, to, rename=Path.rename):
+        if path.name == "new":
+            raise KeyboardInterrupt
+        return rename(path, to)
+
+    monkeypatch.setattr(Path, "rename", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        copy_run(source, target)
+    assert len(open_run(target).manifest.jobs) == 2
+
+
 def reused(plan, out=None):
     done = []
     record(replace(plan, work=plain_plan(done.append).work, manifest=without_tasks(plan.manifest)), out)
@@ -157,6 +173,7 @@ def test_an_array_that_a_run_lacks_gives_the_command_that_adds_it(undisturbed):
         ("/home/smith, ann/model", "model"),
         ("../../home/ann/tasks.csv", "tasks.csv"),
         (r"--tasks=C:\Users\ann\tasks.csv", "--tasks=tasks.csv"),
+        ("--claims-system=You work for Ann.", "--claims-system=TEXT"),
         ("cache_dir=/home/ann/cache", "cache_dir=cache"),
         ("--claims-pair=org/base,org/tuned", "--claims-pair=org/base,org/tuned"),
     ],

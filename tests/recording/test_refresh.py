@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM
 
 import spectral
 from spectral.errors import SpectralError
-from spectral.evidence import staleness
+from spectral.evidence import staleness, store
 from spectral.evidence.arrays import can_be_added
 from spectral.evidence.format import open_run
 from spectral.evidence.index import SHIPPED, Index, own_run, twin_of
@@ -94,6 +94,38 @@ def test_a_refresh_that_fails_midway_loses_nothing_and_resumes(
     assert (refresh(run, model, suite)["correct"] == 1).all()
 
 
+def test_what_an_interrupted_refresh_left_goes_with_the_next(run, model, suite, next_grader, monkeypatch):
+    (run.path / "mine.npz").touch()
+    with monkeypatch.context() as patch:
+        patch.setattr(store, "_remove_superseded", lambda *_: None)
+        regraded = refresh(run, model, suite)
+    new = refresh(regraded, model, suite, ())
+    assert {path.stem for path in new.path.iterdir()} == {"manifest", "mine", *new.manifest.parts}
+
+
+def test_a_run_that_another_process_refreshes_meanwhile_is_a_message(run, model, suite, next_grader):
+    reader = open_run(run.path)
+    done = refresh(run, model, suite)
+    assert refresh(run, model, suite).manifest == done.manifest
+    with pytest.raises(SpectralError, match="has just refreshed"):
+        refresh(run, model, suite, SPANS)
+    with pytest.raises(SpectralError, match="refreshed or removed while it was being read"):
+        reader["alpha.whole"]
+
+
+def test_a_stale_run_gives_no_contrast_of_labels_and_no_twin_of_old_spans(
+    run, tiny_folder, next_grader, monkeypatch, capsys
+):
+    assert status_of("contrast", run.path, "--by", "correct") == 2
+    assert "another grader" in capsys.readouterr().err
+    assert status_of("twin", run.path, "--model", tiny_folder) == 0
+    monkeypatch.setattr(staleness, "SPANS_VERSION", 99)
+    assert status_of("twin", run.path, "--model", tiny_folder, "--seed", 1) == 2
+    assert "fitted in another way" in capsys.readouterr().err
+    with pytest.raises(SpectralError, match=r"again: spectral twin \S+problems --model FOLDER$"):
+        twin_of(run)
+
+
 def test_other_tokens_or_tasks_are_never_refreshed(run, model, suite, tmp_path, tiny_folder, capsys):
     reworded = replace(suite, tasks=(replace(suite.tasks[0], prompt="Why?"), *suite.tasks[1:]))
     with pytest.raises(SpectralError, match="now give other tokens"):
@@ -129,7 +161,7 @@ def test_a_twin_reads_the_runs_own_transcripts_and_is_no_model(tiny_folder, mode
 def test_shipping_keeps_the_numbers_and_refuses_other_protocols(tmp_path, model, suite, capsys):
     assert status_of("ship", "smol135m", "--out", tmp_path) == 2
     assert "no finished run in the cache" in capsys.readouterr().err
-    original = own_run(SHIPPED / "smol135m/phase")
+    original = own_run(open_run(SHIPPED / "smol135m/phase"))
     assert not original.path.is_relative_to(SHIPPED)
     assert status_of("ship", "smol135m", "--out", tmp_path) == 0
     copy = open_run(tmp_path / "smol135m/phase")

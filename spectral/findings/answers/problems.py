@@ -12,6 +12,7 @@ from spectral.analysis.folds import shortage, stratified, tuned_out_of_fold
 from spectral.analysis.gain import gain
 from spectral.analysis.permutation import SEED, Permuted
 from spectral.evidence.format import Run
+from spectral.evidence.summaries import first_asked
 from spectral.findings.answers.baselines import length_curves, log_lengths, token_summary, type_columns
 
 BEFORE_ANSWER = "whole_before_answer"
@@ -58,13 +59,11 @@ class Problems:
 
 
 def prompt_numbers(run: Run, rows: np.ndarray) -> np.ndarray:
-    """Numbers the distinct prompts of these rows. A prompt whose tokens are not stored counts as distinct."""
-    if "tokens" not in run:
-        return np.arange(len(rows))
-    numbers: dict[bytes | int, int] = {}
-    prompts = (run["tokens"][row, : run["prompt_length"][row]] for row in rows)
-    keys = (prompt.tobytes() if (prompt >= 0).all() else at for at, prompt in enumerate(prompts))
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)
+    """Numbers the distinct prompts of these rows, from 0."""
+    numbers: dict[int, int] = {}
+    return np.array(
+        [numbers.setdefault(first, len(numbers)) for first in first_asked(run)[rows].tolist()], int
+    )
 
 
 def problems_of(run: Run, kept: np.ndarray, alpha: np.ndarray, *, independent: bool = False) -> Problems:
