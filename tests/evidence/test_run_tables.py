@@ -33,6 +33,8 @@ def test_a_run_has_a_profiles_columns_even_without_its_singular_values_and_token
     prompts = [tokenizer.decode(ids[:n]) for ids, n in zip(undisturbed["tokens"], lengths, strict=True)]
     profile = spectral.profile(tiny_model(), tokenizer, prompts).drop(columns=["text", "layer"])
     table = spectral.load_table(without(undisturbed, "singular_values", "tokens"))
+    assert {f"{name}.whole" for name in profile} <= set(table)
+    profile = profile.drop(columns=["uncentred_entropy", "first_token_ratio"])  # Of whole transcripts alone.
     np.testing.assert_allclose(table[[f"{name}.prompt" for name in profile]], profile, rtol=1e-4)
 
 
