@@ -86,7 +86,7 @@ class Index:
             entries = [entry for entry in entries if entry.origin == "shipped"]
         current = _of_one_version([entry for entry in entries if not entry.stale], precision)
         by_suite: dict[str, Entry] = {}
-        for entry in [*current, *(entry for entry in entries if entry.stale)]:
+        for entry in [*_of_one_format(current), *(entry for entry in entries if entry.stale)]:
             by_suite.setdefault(entry.suite, entry)
         return by_suite
 
@@ -105,6 +105,17 @@ def _of_one_version(entries: list[Entry], precision: str | None) -> list[Entry]:
         return version[0] == precision, len({entry.suite for entry in versions[version]})
 
     return others + (versions[max(versions, key=merit)] if versions else [])
+
+
+def _of_one_format(entries: list[Entry]) -> list[Entry]:
+    """A model's place in a pair can change its format under one key. The fixed texts are always plain."""
+    formats = {
+        entry.folder: entry.manifest.protocol.format
+        for entry in entries
+        if entry.manifest and isinstance(entry.manifest.protocol, ModelProtocol) and entry.suite != "texts"
+    }
+    newest = next(iter(formats.values()), None)
+    return [entry for entry in entries if formats.get(entry.folder, newest) == newest]
 
 
 def _found(root: Path, origin: Origin) -> list[Entry]:

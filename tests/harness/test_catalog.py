@@ -4,7 +4,7 @@ import pytest
 from spectral.claims import test_compression
 
 from spectral.evidence.format import MANIFEST, read_manifest
-from spectral.evidence.index import SHIPPED
+from spectral.evidence.index import SHIPPED, Index
 from spectral.evidence.store import cache_root, copy_run
 from spectral.harness.catalog import EvidenceCatalog
 from spectral.harness.claim import declared
@@ -52,6 +52,15 @@ def test_another_precision_stands_in_only_when_it_is_complete():
     ladder = next(ladder for ladder in each_ladder(catalog_naming("pythia1b")) if "pythia1b" in ladder.key)
     with pytest.raises(Incomparable):
         ladder.runs("phase")
+
+
+def test_suites_in_two_prompt_formats_are_not_judged_together():
+    for suite, source in (("phase", "smol135m"), ("dynamics", "smolit135m"), ("texts", "smol135m")):
+        cache("mine", suite, source)
+    assert set(Index.at_hand().chosen("model", "mine", named=False)) in (
+        {"texts", "phase"},
+        {"texts", "dynamics"},
+    )
 
 
 def test_a_cached_model_joins_no_pool():

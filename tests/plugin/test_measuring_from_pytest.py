@@ -116,7 +116,7 @@ def test_two_workers_open_a_model_once_and_the_report_repeats_the_options(tmp_pa
     save_tiny(tmp_path / "mine")
     (tmp_path / "counting.py").write_text(
         "import os\nfrom spectral.recording import transcripts\nopened = transcripts.open_model\n"
-        "def counted(*given, **more):\n    open(f'{os.getpid()}.opened', 'x').close()\n"
+        "def counted(*given, **more):\n    open(f'{os.getpid()}.opened', 'a').write('x')\n"
         "    return opened(*given, **more)\n"
         "transcripts.open_model = counted\n"
     )
@@ -124,6 +124,7 @@ def test_two_workers_open_a_model_once_and_the_report_repeats_the_options(tmp_pa
     selection = ("-n", "2", "-p", "counting", "-k", "mine and (compression or cascade)")
     result = run_claims(*options, *selection, "--claims-report=report", cwd=tmp_path, PYTHONPATH=tmp_path)
     assert result.returncode == 0, result.stdout + result.stderr
-    assert len(list(tmp_path.glob("*.opened"))) == 1
+    # One process opens the model, and then its twin.
+    assert [path.read_text() for path in tmp_path.glob("*.opened")] == ["xx"]
     pages = "".join(path.read_text(encoding="utf-8") for path in (tmp_path / "report").rglob("*.md"))
     assert f"pytest claims -k cascade {' '.join(options)}" in pages
