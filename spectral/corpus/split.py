@@ -10,12 +10,10 @@ from spectral.corpus.protocol import CONTEXT, HELD_OUT, MODEL_VOCABULARY, WIDTH
 from spectral.corpus.words import Ids, frequency_ranks
 from spectral.errors import SpectralError
 
-UNKNOWN = 0
-
 
 @dataclass(frozen=True)
 class Split:
-    """`train` and `passages`, `(passages, CONTEXT + 1)`, hold ids below `size`; other words are UNKNOWN."""
+    """`train` and `passages`, `(passages, CONTEXT + 1)`, hold ids below `size`; other words have the id 0."""
 
     train: Ids
     passages: Ids

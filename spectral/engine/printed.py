@@ -23,13 +23,6 @@ from spectral.engine.grams import Span, products
 from spectral.engine.spectrum import from_gram
 from spectral.engine.windows import WINDOW, checked_window, in_pieces
 
-PRINTED_ESTIMATOR = {
-    "rounded": "float16",
-    "centred": "float16",
-    "values": "min(tokens, hidden)",
-    "zero": "NaN",
-}
-"""To store with evidence, as `ESTIMATOR` is."""
 _ZERO = 1e-13
 """The share of the largest singular value at which a float64 SVD cannot tell one from zero."""
 

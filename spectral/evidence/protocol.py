@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 SPANS_VERSION = 1
-"""Of how loops, spans and checkpoints are found in a transcript."""
+"""Of how loops, spans and checkpoints are found in a transcript, and of the paper's estimator."""
 CORPUS_VERSION = 1
 """Of the corpus suites' matrices and models."""
 

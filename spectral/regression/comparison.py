@@ -62,11 +62,6 @@ class Comparison:
         return any(shift.moved for shift in self.shifts)
 
 
-def compare_runs(a: Path, b: Path, span: str = "whole", tolerance: float | None = None) -> Comparison:
-    """`a` and `b` are each a run, or a folder of runs, which are paired by suite."""
-    return compare_series([a, b], span, tolerance)[0]
-
-
 def compare_series(
     folders: Sequence[Path], span: str = "whole", tolerance: float | None = None
 ) -> list[Comparison]:

@@ -7,7 +7,7 @@ from torch.nn.functional import cross_entropy
 from spectral.corpus.crystal import crystallize, eigenbasis, embeddings, random_model
 from spectral.corpus.perplexity import ROWS, FrozenLinear, held_out_losses, tune
 from spectral.corpus.protocol import CONTEXT, LEARNING_RATE, MODEL_VOCABULARY, WEIGHT_DECAY, WIDTH, Effort
-from spectral.corpus.split import UNKNOWN, ngram_losses, split
+from spectral.corpus.split import ngram_losses, split
 from spectral.errors import SpectralError
 from spectral.printed import paper
 
@@ -41,7 +41,7 @@ def test_held_out_text_has_no_say_in_training(data):
     other = split(altered, 2)
     assert np.array_equal(other.train, data.train)
     assert other.size == data.size
-    assert (other.passages == UNKNOWN).all()
+    assert (other.passages == 0).all()
 
 
 @pytest.mark.parametrize("ids", [IDS[:4000], IDS % 100])

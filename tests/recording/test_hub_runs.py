@@ -22,7 +22,7 @@ from spectral.models.registry import MODELS
 from spectral.models.settings import Settings
 from spectral.models.source import locate
 from spectral.recording import measure
-from spectral.regression.comparison import compare_runs
+from spectral.regression.comparison import compare_series
 
 KEY = "smol135m"
 SYSTEM = "Answer like a pelican."
@@ -103,7 +103,7 @@ def test_runs_that_were_shipped_without_prompts_are_not_paired_by_their_lengths(
     for subject in cache_root().iterdir():
         assert status_of("ship", subject.name, "--out", index.SHIPPED) == 0
     with pytest.raises(SpectralError, match="keeps no tokens"):
-        compare_runs(*index.SHIPPED.iterdir())
+        compare_series(list(index.SHIPPED.iterdir()))
 
 
 def test_a_twin_reads_the_plain_texts_of_an_earlier_revision(hub, tmp_path):

@@ -10,11 +10,15 @@ from tiny import save_tiny, tiny_model
 from spectral.evidence.format import Job, Manifest
 from spectral.evidence.protocol import ModelProtocol
 from spectral.evidence.store import Plan, record
-from spectral.regression.comparison import compare_runs, compare_series
+from spectral.regression.comparison import compare_series
 from spectral.report.figures.comparison import draw_series
 
 RNG = np.random.default_rng(0)
 ALPHA = RNG.normal(1, 0.3, (24, 10))
+
+
+def compare_runs(a, b):
+    return compare_series([a, b])[0]
 
 
 def stored(out, alpha=ALPHA, *, types=8, prompts=None, suite="texts", details=None, **protocol):

@@ -13,7 +13,7 @@ from spectral.text import printable
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-MEASURED, CONTROLLED = COLOURS[:2]
+MEASURED = COLOURS[0]
 PRINTED = "#888888"
 """The paper's own numbers are always grey, so that they are never taken for measurements."""
 
@@ -40,11 +40,6 @@ def canvas(
         panel.spines[["top", "right"]].set_visible(False)
         panel.set_prop_cycle(color=COLOURS)
     return figure, axes
-
-
-def small_multiples(subjects: int) -> tuple[Figure, list[Axes]]:
-    """A panel for each subject, wider if it is the only one."""
-    return canvas(subjects, columns=4, width=6 if subjects == 1 else 3.3, height=2.9)
 
 
 def literal(text: str) -> str:
