@@ -148,7 +148,8 @@ def _on_the_fall(rows: Rows) -> tuple[Answer, str]:
     own, walks = (
         number(float(survives.details[name] or 0), signed=False) for name in ("fall", "the walk's fall")
     )
-    text = f"α's correlation between layers falls by {own} with distance, {against} {walks}."
+    opening = "Nearby layers do move together: " if verdict == Standing.SUPPORTED else ""
+    text = f"{opening}α's correlation between layers falls by {own} with distance, {against} {walks}."
     needs = would_decide(survives, SMALLEST_EFFECT) if verdict == Standing.INCONCLUSIVE else ""
     return Answer(verdict, text + mostly_one(survives)), needs
 

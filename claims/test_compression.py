@@ -142,7 +142,7 @@ def test_table7_columns(model: Subject) -> Judgement:
 
 def answer(rows: Rows) -> Answer:
     """Decided on the fixed texts."""
-    exception = rows.optional("exception", "measured") if not rows.each("sign", "measured") else None
+    exception = rows.optional("exception", "measured") if not rows.optional("sign", "measured") else None
     own = rows.deciding("exception" if exception else "sign", "measured")
     fixed = rows.deciding("fixed_texts", "controlled")
     verdict = standing(rules.direction(own.as_estimate, -1).verdict, fixed.verdict)
@@ -160,7 +160,7 @@ def answer(rows: Rows) -> Answer:
         verdict,
         opening,
         f"On a model's own responses, reasoning moves α by {with_range(own)}.",
-        "On fixed texts, at equal length, repetition and α of an untrained model, it moves by "
-        f"{with_range(fixed, 3)}.",
+        f"On fixed texts it moves α by {with_range(fixed)}, beyond what length, repetition and an untrained "
+        "model explain.",
         ending,
     )

@@ -161,7 +161,9 @@ def answer(rows: Rows) -> Answer:
     seen, controlled = rows.deciding(part, "measured"), rows.deciding(part, "controlled")
     verdict = standing(seen.verdict, controlled.verdict)
     if part == "gap":
-        found = f"LayerNorm models shift {number(seen.estimate)} against RMSNorm ones."
+        found = (
+            f"From prompt to response, α moves {number(seen.estimate)} further with LayerNorm than RMSNorm."
+        )
     else:
         found = (
             f"With {seen.details.get('norm', 'its norm')}, α moves by {with_range(seen)} from prompt to "

@@ -6,7 +6,7 @@ those of one subject that the user named, and so has to stay true whatever they 
 
 import runpy
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cache
 from itertools import groupby
@@ -60,13 +60,17 @@ class Rows:
     """One finding's rows. `part` is a claim's name within the finding."""
 
     all: Sequence[Row]
+    consulted: list[Row] = field(default_factory=list)
+    """What `each` and `deciding` have handed out. The answer's scope is their models."""
 
     def _of(self, part: str, basis: Basis) -> list[Row]:
         return [row for row in self.all if (row.claim, row.basis) == (f"{row.finding.id}.{part}", basis)]
 
     def each(self, part: str, basis: Basis) -> list[Row]:
         """The claim's rows that have evidence, without any pool."""
-        return [row for row in self._of(part, basis) if row.verdict != Verdict.UNMEASURED and not row.is_pool]
+        rows = [row for row in self._of(part, basis) if row.verdict != Verdict.UNMEASURED and not row.is_pool]
+        self.consulted.extend(rows)
+        return rows
 
     def optional(self, part: str, basis: Basis) -> Row | None:
         """The claim's pool, or else its row that rests on the most models; None if none has an estimate."""
@@ -77,6 +81,7 @@ class Rows:
         """The same, for a row that the answer needs. Without an interval, the answer says why."""
         row = self.optional(part, basis)
         if row is not None and row.interval is not None:
+            self.consulted.append(row)
             return row
         rows = [row] if row else self._of(part, basis)
         if not rows:
@@ -111,14 +116,13 @@ def answers(rows: Iterable[Row]) -> list[Answered]:
     """An answer for each finding among these rows, which are in order."""
     found = []
     for finding, grouped in groupby(rows, lambda row: row.finding):
-        own = list(grouped)
+        own = Rows(list(grouped))
         try:
-            answer = _answer_in(own[0].source)(Rows(own))
+            answer = _answer_in(own.all[0].source)(own)
         except Unanswered as lack:
             answer = lack.answer
-        found.append(
-            Answered(finding, answer, scope_of(key for row in own if row.lead for key in row.models))
-        )
+        basis = own.consulted or [row for row in own.all if row.lead]
+        found.append(Answered(finding, answer, scope_of(key for row in basis for key in row.models)))
     return found
 
 
@@ -137,7 +141,7 @@ def _by_its_leads(rows: Rows) -> Answer:
         return Answer(Standing.UNMEASURED, "There is no evidence yet.")
     verdicts = [row.verdict for row in judged]
     if len(judged) == 1:
-        return Answer(Standing(verdicts[0]), f"Its {judged[0].quantity} is {judged[0].shown or 'unknown'}.")
+        return Answer(Standing(verdicts[0]), f"The {judged[0].quantity} is {judged[0].shown or 'unknown'}.")
     tally = listed(
         [f"{verdicts.count(verdict)} {verdict}" for verdict in reversed(WORST_FIRST) if verdict in verdicts]
     )

@@ -2,10 +2,12 @@
 
 import pytest
 from spectral.claims import test_compression
+from synthetic import rows_of
 
 from spectral.evidence.format import MANIFEST, read_manifest
 from spectral.evidence.index import SHIPPED, Index
 from spectral.evidence.store import cache_root, copy_run
+from spectral.harness.answers import answers
 from spectral.harness.catalog import EvidenceCatalog
 from spectral.harness.claim import declared
 from spectral.harness.request import Request
@@ -108,6 +110,13 @@ def test_each_model_counts_once_in_the_general_answers():
     assert summary().general == summary("mine-0a1b2c3d").general == shipped
     assert shipped[0].scope.startswith("7 Pythia and SmolLM2 models")
     assert list(summary("mine-0a1b2c3d").named) == ["mine-0a1b2c3d"]
+
+
+def test_an_answer_without_its_pool_names_only_the_model_that_it_quotes():
+    catalog = catalog_naming()
+    rows = rows_of(test_compression, [model(catalog, key) for key in ("smol135m", "smol360m")])
+    (answered,) = answers(row for row in rows if not row.is_pool)
+    assert answered.scope == "SmolLM2-135M"
 
 
 def test_a_stale_run_is_never_judged():

@@ -33,7 +33,9 @@ def draw_rows(finding: Finding, rows: Sequence[Row]) -> Iterator[Drawn]:
         panel.set_xlabel(literal(quantity))
         panel.tick_params(labelleft=panel is panels[0])
     legend_above(figure, panels)
-    yield Drawn(finding.id, "Bars are 95% intervals, and the vertical line is no effect.", figure)
+    yield Drawn(
+        finding.id, "Bars are 95% intervals, and the vertical line is what a claim has to clear.", figure
+    )
 
 
 def _label(row: Row) -> str:
