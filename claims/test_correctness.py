@@ -191,7 +191,8 @@ def answer(rows: Rows) -> Answer:
     rows.deciding("gain", "controlled")
     able = [row for row in rows.each("gain", "controlled") if row.interval]
     gain = max(able, key=lambda row: row.detail(RARER))
-    area = Rows([row for row in rows.all if row.subject == gain.subject]).deciding("auc", "measured")
+    own = Rows([row for row in rows.all if row.subject == gain.subject])
+    area, rivals = own.deciding("auc", "measured"), own.optional("rivals", "controlled")
     verdict = standing(area.verdict, gain.verdict)
     opening = {
         Standing.SUPPORTED: "It does, beyond the obvious signs.",
@@ -207,6 +208,8 @@ def answer(rows: Rows) -> Answer:
     )
     if verdict == Standing.INCONCLUSIVE:
         ending = would_decide(gain if gain.verdict == Verdict.INCONCLUSIVE else area, SMALLEST_EFFECT)
+        if rivals and rivals.verdict == Verdict.REFUTED:
+            ending = f"Length, confidence or a linear probe does about as well, or better. {ending}"
     return Answer.of(
         verdict,
         opening,

@@ -169,7 +169,8 @@ def answer(rows: Rows) -> Answer:
             f"With {seen.details.get('norm', 'its norm')}, α moves by {with_range(seen)} from prompt to "
             "response."
         )
-    left = f"Without loops, at equal length and repetition, {with_range(controlled)} is left."
+    left = f"Without loops, at equal length and repetition, that becomes {with_range(controlled)}."
+    opening = "The text explains it, not the norm." if verdict == Standing.EXPLAINED else ""
     ending = ""
     if verdict == Standing.INCONCLUSIVE:
         undecided = controlled if controlled.verdict == Verdict.INCONCLUSIVE else seen
@@ -177,7 +178,7 @@ def answer(rows: Rows) -> Answer:
         ending = (
             "A third family of models would decide it." if confounded else would_decide(undecided, THRESHOLD)
         )
-    return Answer.of(verdict, _replication(rows) if part == "gap" else "", found, left, ending)
+    return Answer.of(verdict, opening, found, left, _replication(rows) if part == "gap" else "", ending)
 
 
 def _replication(rows: Rows) -> str:
@@ -190,6 +191,5 @@ def _replication(rows: Rows) -> str:
     cut = unlooped.detail("in the paper's arithmetic")
     return (
         f"We reproduce the paper's shift on {name_of(size.subject)} ({number(size.estimate)}); with "
-        "responses cut "
-        f"where they start to loop, it is {number(cut)}."
+        f"responses cut where they start to loop, it is {number(cut)}."
     )

@@ -86,14 +86,14 @@ def _direction(estimate: Estimate, sign: float, smallest: float, null: float) ->
     least, most = sorted(sign * (end - null) for end in (estimate.low, estimate.high))
     wanted = null + sign * smallest
     if most < smallest:
-        reason = f"the interval does not reach {wanted:g}, the smallest effect of interest"
+        reason = f"the interval does not reach {wanted:.3g}, the smallest effect of interest"
         reason = reason if smallest else f"none of the interval lies {side} {null:g}"
         return Judgement(Verdict.REFUTED, estimate, reason, p=_p(estimate, wanted))
     if least > 0:
         return Judgement(
             Verdict.SUPPORTED, estimate, f"the interval lies {side} {null:g}", p=_p(estimate, null)
         )
-    held = f"both {null:g} and {wanted:g}" if smallest else f"{null:g}"
+    held = f"both {null:g} and {wanted:.3g}" if smallest else f"{null:g}"
     return inconclusive(estimate, f"the interval holds {held}")
 
 

@@ -18,9 +18,8 @@ _BASES = {
 }
 _READING = (
     "A **replication** is on a subject that the paper reports the finding on. An **extension** is on any "
-    "other, and tests "
-    "the direction only. A subject that starts with `all-` pools the shipped ones. Rows are not corrected "
-    "for their number."
+    "other, and tests the direction only. A subject that starts with `all-` pools the shipped ones. Rows "
+    "are not corrected for their number."
 )
 
 
@@ -69,10 +68,8 @@ def errata_page(rows: Sequence[Row]) -> Iterator[str]:
         yield "# Errata"
         yield (
             f"We checked {len(claims)} statements against the papers' own printed numbers, allowing for "
-            "their rounding. "
-            f"These {len(lines)} do not follow. An inconclusive one may follow from a number that was not "
-            "printed. "
-            "No measurement of ours enters here."
+            f"their rounding. These {len(lines)} do not follow. An inconclusive one may follow from a "
+            "number that was not printed. No measurement of ours enters here."
         )
         yield table(lines)
 
