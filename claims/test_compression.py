@@ -163,7 +163,8 @@ def answer(rows: Rows) -> Answer:
         opening,
         f"On a model's own responses, reasoning moves α by {with_range(own, 3)}"
         + ("; instruct models go the other way." if opposite else "."),
-        f"On fixed texts it moves α by {with_range(fixed, 3)}, beyond what length, repetition and an untrained "
+        f"On fixed texts it moves α by {with_range(fixed, 3)}, beyond what length, repetition and an "
+        "untrained "
         "model explain.",
         ending,
     )
