@@ -104,11 +104,11 @@ def test_what_the_twin_shows_too_is_in_the_text_whatever_its_scale():
     def by_wording(size):
         return lambda span: size * span.wording
 
-    assert answer_of(compression, **compression_of(by_wording(-0.2))).verdict != "explained"
-    assert (
-        answer_of(compression, **compression_of(by_wording(-0.2), twin=by_wording(-0.8))).verdict
-        == "explained"
-    )
+    def verdict(twin):
+        models = compression_of(by_wording(-0.2), twin=twin)["models"]
+        return judge(compression.test_fixed_texts, joined(models)).verdict
+
+    assert (verdict(nothing), verdict(by_wording(-0.8))) == ("supported", "refuted")
 
 
 @pytest.mark.parametrize(

@@ -181,8 +181,8 @@ def test_other_adapters_and_pickles_are_refused(tiny_folder, tmp_path, config, s
         opened(tmp_path)
 
 
-def test_without_peft_the_message_names_the_extra(tiny_folder, tmp_path, monkeypatch):
+def test_without_peft_the_message_names_it(tiny_folder, tmp_path, monkeypatch):
     save_adapter(tmp_path, tiny_folder)
     monkeypatch.setitem(sys.modules, "peft", None)
-    with pytest.raises(SpectralError, match=r"spectral-claims\[adapters\]"):
+    with pytest.raises(SpectralError, match="pip install peft"):
         opened(tmp_path)

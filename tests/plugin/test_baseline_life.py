@@ -126,7 +126,7 @@ def test_the_report_follows_the_verdicts_and_keeps_text_as_text(toy, pytester):
         ["The answers on named", "", "A toy (toy): INCONCLUSIVE", "*", "", "The answers on other"]
     )
     text = (pytester.path / "report/claims.md").read_text(encoding="utf-8")
-    assert "**Inconclusive.**" in text and "On other: **supported.** Its estimate is 1 (" in text
+    assert "**Inconclusive.**" in text and "On other: **supported.** The estimate is 1 (" in text
     assert (
         "<b>" not in text
         and "| named | replication | inconclusive |" in (pytester.path / "report/findings/toy.md").read_text()

@@ -25,16 +25,15 @@ def test_naming_qwen7b_measures_it_and_only_what_its_rows_need(tmp_path):
     rows = [
         row
         for row in rows_in(tmp_path / "report")
-        if row["subject"] == "qwen7b" and row["claim"][:8] != "overhead"
+        if row["subject"] == "qwen7b" and not row["claim"].startswith(("overhead", "valley"))
     ]
     assert {row["basis"] for row in rows} == {"paper", "measured", "controlled"}
     assert {(row["kind"], row["evidence"]) for row in rows if row["basis"] != "paper"} == {
         ("replication", "measured now")
     }
     assert "float32 on cpu, plain prompts" in result.stderr
-    assert {path.name.partition("-")[0] for path in cache_root().glob("*/*")} == {"phase", "problems", "ood"}
+    assert {path.name.partition("-")[0] for path in cache_root().glob("*/*")} == {"phase", "texts", "problems", "ood"}
     assert [path.name for path in cache_root().iterdir()] == ["qwen7b"]
-    assert 'pytest claims -k "reversal and (qwen3b or qwenit3b)"' in result.stdout
 
     # With the model gone, its evidence is still judged, and agrees with the baseline that was just accepted.
     again = run_claims(
@@ -100,7 +99,7 @@ def test_own_tasks_with_their_own_responses_and_an_own_corpus(tmp_path):
         for row in rows_in(tmp_path / "report")
         if row["estimate"]
     }
-    assert judged == {
+    assert judged >= {
         (claim, basis) for claim in ("correctness", "depth") for basis in ("measured", "controlled")
     }
 

@@ -76,8 +76,8 @@ def test_two_ranks_of_torchrun_equal_one_process(tiny_folder, tmp_path):
         said += ranks.stdout.read()
     watchdog.cancel()
     assert ranks.returncode == 0, said
-    shares = [int(share) for share in re.findall(r"rank \d recorded (\d+) of 13 parts", said)]
-    assert len(shares) == 2 and min(shares) > 0 and sum(shares) == 13, said
+    shares = [int(share) for share in re.findall(r"rank \d recorded (\d+) of \d+ parts", said)]
+    assert len(shares) == 2 and min(shares) > 0 and sum(shares) == len(plan.manifest.jobs), said
     assert_same_run(open_run(folder), alone, 1e-4)
 
 
