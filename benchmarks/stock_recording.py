@@ -14,7 +14,8 @@ import alternatives
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-BATCH = 64
+BATCH, BATCH_TOKENS = 64, 12_000
+"""The most prompts and prompt tokens in a batch. With 16 of 1,200 tokens, the process outgrew 24 GB."""
 
 
 def recorded(model, tokenizer, prompts, new_tokens):
@@ -45,7 +46,8 @@ def main(folder, tasks, new_tokens, device, out):
     ]
     prompts = tokenizer.apply_chat_template(turns, add_generation_prompt=True)["input_ids"]
     order = sorted(range(len(prompts)), key=lambda row: len(prompts[row]))
-    size, found = math.ceil(len(order) / math.ceil(len(order) / BATCH)), {}
+    most = min(BATCH, BATCH_TOKENS // len(prompts[order[-1]]))
+    size, found = math.ceil(len(order) / math.ceil(len(order) / most)), {}
     for start in range(0, len(order), size):
         rows = order[start : start + size]
         batch = recorded(model, tokenizer, [prompts[row] for row in rows], int(new_tokens))
