@@ -147,7 +147,6 @@ def answer(rows: Rows) -> Answer:
     fixed = rows.deciding("fixed_texts", "controlled")
     verdict = standing(rules.direction(own.as_estimate, -1).verdict, fixed.verdict)
     opening = {
-        Standing.SUPPORTED: "It does.",
         Standing.EXPLAINED: "α is lower in reasoning, but the text accounts for that.",
         Standing.REFUTED: "It does not, nor does the paper say so of instruct models."
         if exception
@@ -155,13 +154,14 @@ def answer(rows: Rows) -> Answer:
     }.get(verdict, "")
     tuned = [] if exception else rows.each("exception", "measured")
     opposite = tuned and all(row.verdict == Verdict.SUPPORTED for row in tuned)
+    whose = "base models'" if opposite else "a model's"
     ending = "Subject matter is not held equal." if verdict == Standing.SUPPORTED else ""
     if verdict == Standing.INCONCLUSIVE:
         ending = would_decide(fixed if fixed.verdict == Verdict.INCONCLUSIVE else own, SMALLEST_EFFECT)
     return Answer.of(
         verdict,
         opening,
-        f"On a model's own responses, reasoning moves α by {with_range(own, 3)}"
+        f"On {whose} own responses, reasoning moves α by {with_range(own, 3)}"
         + ("; instruct models go the other way." if opposite else "."),
         f"On fixed texts it moves α by {with_range(fixed, 3)}, beyond what length, repetition and an "
         "untrained "

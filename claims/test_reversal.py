@@ -99,7 +99,7 @@ def answer(rows: Rows) -> Answer:
     else:
         opening = {
             Standing.SUPPORTED: "It does, even on the same text.",
-            Standing.EXPLAINED: "Tuning changes what a model writes, not how it reads.",
+            Standing.EXPLAINED: "Tuning changes what a model writes, and hardly how it reads.",
             Standing.REFUTED: "It does not.",
         }.get(verdict, "")
     undecided = next((row for row in (same, own) if row.verdict == Verdict.INCONCLUSIVE), None)

@@ -31,7 +31,7 @@ LARGEST = "Δα of the largest model"
 
 finding = Finding(
     "scaling",
-    "Larger models show a larger fall",
+    "Reasoning lowers α more in larger models",
     section="Geometry of Thought §4.4",
     printed="α in reasoning less α in recall has a slope of −0.074 on log size, over four Qwen models",
     order=4,
@@ -145,9 +145,9 @@ def answer(rows: Rows) -> Answer:
         absent = verdicts == {Standing.EXPLAINED, Standing.REFUTED}
         verdict = Standing.REFUTED if absent else Standing.INCONCLUSIVE
     opening = {
-        Standing.SUPPORTED: "They do.",
+        Standing.SUPPORTED: "It does.",
         Standing.EXPLAINED: "It looks so on their own responses, but the text accounts for that.",
-        Standing.REFUTED: "They do not.",
+        Standing.REFUTED: "Not at these sizes.",
     }.get(verdict, "")
     undecided = [
         row for row in (*fixed, *own.values()) if row.verdict == Verdict.INCONCLUSIVE and row.interval

@@ -52,7 +52,7 @@ def planted_run(suite, effect, noise, rng, norm):
     variety, writing, wording = (
         -0.7 + 0.12 * (varying() - reasoning),
         0.1 * (varying() - 1),
-        varying() + reasoning,
+        varying() + 3 * reasoning,
     )
     for name in STORED:
         start, stop = np.array([spans(mark)[name] for mark in marks]).T

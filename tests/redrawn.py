@@ -95,8 +95,8 @@ def world(rng, model, rate, wanted, direction, kind):
     strength = 0.0
     if wanted:
         enough = next((size for size in 1.5 ** np.arange(-1, 10) if shortfall(size) > 0), None)
-        if enough is None:  # No strength along this draw gives such a gain.
-            return world(rng, model, rate, wanted, direction, kind)
+        if enough is None:  # The baseline can mimic this direction at any strength, so a layer is drawn.
+            return world(rng, model, rate, wanted, "one layer", kind)
         strength = brentq(shortfall, 0, enough, xtol=1e-3)
     return World(alpha, baseline, bends, with_rate(known + strength * added, rate))
 

@@ -125,7 +125,8 @@ def test_given_responses_are_read_graded_and_cut_before_the_answer(model, tmp_pa
     assert stored["correct"].tolist() == [1, 0, -1] and stored["response_length"][2] <= 5
     before = stored["answer_start"][0]
     assert "".join(stored["pieces"][0, :before]).rstrip().endswith("The answer is")
-    assert stored["rank.whole_before_answer"][0, 0] == stored["prompt_length"][0] + before - 1
+    spectral("refresh", tmp_path / "problems", "--all", "--model", model, "--tasks", tmp_path / "own.json")
+    assert open_run(tmp_path / "problems")["rank.response_before_answer"][0, 0] == before - 1
 
 
 def test_a_file_is_described_and_its_answers_missed_before_the_model_is_looked_for(tmp_path):

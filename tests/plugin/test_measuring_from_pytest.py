@@ -32,7 +32,11 @@ def test_naming_qwen7b_measures_it_and_only_what_its_rows_need(tmp_path):
         ("replication", "measured now")
     }
     assert "float32 on cpu, plain prompts" in result.stderr
-    assert {path.name.partition("-")[0] for path in cache_root().glob("*/*")} == {"phase", "texts", "problems", "ood"}
+    assert {path.name.partition("-")[0] for path in cache_root().glob("*/*")} == {
+        "phase",
+        "texts",
+        "problems",
+    }
     assert [path.name for path in cache_root().iterdir()] == ["qwen7b"]
 
     # With the model gone, its evidence is still judged, and agrees with the baseline that was just accepted.
