@@ -8,8 +8,9 @@ PYTEST = $(PYTHON) -m pytest
 claims: $(INSTALLED)
 	$(PYTEST) claims -q --claims-model=smolit135m --claims-quick --claims-report=out/report
 
+# One thread for each worker: on two cores, the libraries' own threads triple the time.
 test: $(INSTALLED)
-	$(PYTEST) tests -q -n 2
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 $(PYTEST) tests -q -n 2
 
 lint: $(INSTALLED)
 	$(PYTHON) -m ruff check .

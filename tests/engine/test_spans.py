@@ -5,6 +5,7 @@ import torch
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from planted import at_the_cut, planted, reference_alpha, reference_values
+from threadpoolctl import threadpool_limits
 
 import spectral
 from spectral.engine.spans import fit_spans
@@ -92,7 +93,8 @@ def test_a_value_within_round_off_of_the_cut_is_in_doubt_however_many_are_not(mo
 def test_large_batches_are_split_over_groups_and_threads(device):
     states = np.random.default_rng(0).normal(size=(3, 3, 120, 700)) / np.arange(1, 701) ** 0.7
     expected = [[reference_alpha(x) for x in row] for row in states]
-    np.testing.assert_allclose(alpha_of(states, device), expected, rtol=0, atol=1e-9)
+    with threadpool_limits(2, "blas"):
+        np.testing.assert_allclose(alpha_of(states, device), expected, rtol=0, atol=1e-9)
 
 
 def test_the_other_summaries_come_from_the_same_spectrum(device):
