@@ -38,6 +38,7 @@ def test_naming_qwen7b_measures_it_and_only_what_its_rows_need(tmp_path):
         "problems",
     }
     assert [path.name for path in cache_root().iterdir()] == ["qwen7b"]
+    assert 'pytest claims -k "reversal and (qwen3b or qwenit3b)"' in result.stdout
 
     # With the model gone, its evidence is still judged, and agrees with the baseline that was just accepted.
     again = run_claims(
