@@ -17,7 +17,7 @@ class HubUnreachable(SpectralError):
 
 def download(repo: str, revision: str | None, patterns: Sequence[str]) -> Path:
     """The cache's folder for this revision, with the top-level files that match the patterns."""
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import is_offline_mode, snapshot_download
     from huggingface_hub.utils import tqdm
 
     class Bar(tqdm):
@@ -27,7 +27,12 @@ def download(repo: str, revision: str | None, patterns: Sequence[str]) -> Path:
 
     try:
         folder = snapshot_download(
-            repo, revision=revision, allow_patterns=list(patterns), ignore_patterns="*/*", tqdm_class=Bar
+            repo,
+            revision=revision,
+            allow_patterns=list(patterns),
+            ignore_patterns="*/*",
+            tqdm_class=Bar,
+            local_files_only=is_offline_mode(),  # Given a commit, some releases would list it online.
         )
     except Exception as error:  # The hub's client raises its own, its HTTP library's and the system's.
         raise _explained(error, repo, revision) from error

@@ -119,7 +119,7 @@ class InPlace:
         )
         self._offsets = torch.from_numpy(np.r_[0, np.tile(real.sum(1), shape.key_heads).cumsum()])
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+            warnings.filterwarnings("ignore", "Sparse (CSR tensor support is in beta|invariant checks)")
             self._pattern = torch.sparse_csr_tensor(
                 self._offsets,
                 self._slots,
