@@ -148,7 +148,7 @@ def answer(rows: Rows) -> Answer:
     verdict = standing(rules.direction(own.as_estimate, -1).verdict, fixed.verdict)
     opening = {
         Standing.EXPLAINED: "α is lower in reasoning, but the text accounts for that.",
-        Standing.REFUTED: "It does not, nor does the paper say so of instruct models."
+        Standing.REFUTED: "Not in what it writes, nor does the paper say so of instruct models."
         if exception
         else "Not by any useful amount.",
     }.get(verdict, "")
