@@ -36,6 +36,16 @@ LINEAR = {
     "linear_num_value_heads": 4,
 }
 SLIDING_AND_FULL = ["sliding_attention", "full_attention"] * 2
+PER_LAYER_INPUTS = (
+    HEAD
+    | SLIDING
+    | {
+        "layer_types": SLIDING_AND_FULL,
+        "num_kv_shared_layers": 2,
+        "vocab_size_per_layer_input": 600,
+        "hidden_size_per_layer_input": 8,
+    }
+)
 VISION = {
     "hidden_size": 16,
     "intermediate_size": 16,
@@ -88,23 +98,13 @@ ARCHITECTURES = {
         "boi_token_index": 6,
         "eoi_token_index": 7,
     },
-    "gemma3n_text": HEAD
-    | SLIDING
+    "gemma3n_text": PER_LAYER_INPUTS
     | {
-        "layer_types": SLIDING_AND_FULL,
-        "num_kv_shared_layers": 2,
-        "vocab_size_per_layer_input": 600,
-        "hidden_size_per_layer_input": 8,
         "laurel_rank": 4,
         "activation_sparsity_pattern": [0.0] * 4,
     },
-    "gemma4_text": HEAD
-    | SLIDING
+    "gemma4_text": PER_LAYER_INPUTS
     | {
-        "layer_types": SLIDING_AND_FULL,
-        "num_kv_shared_layers": 2,
-        "vocab_size_per_layer_input": 600,
-        "hidden_size_per_layer_input": 8,
         "global_head_dim": 32,
     },
     "olmo": {},

@@ -12,6 +12,8 @@ from spectral.models.settings import OPTIONS, Settings
 
 Command = Callable[..., None]
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A registry key, a hub id or a folder.")]
+StoredRuns = Annotated[str, typer.Argument(help="A run, a folder of runs, or a key from `spectral models`.")]
+ModelFolder = Annotated[str | None, typer.Option(metavar="FOLDER", help="The model, if it was a folder.")]
 
 MACHINE = ("device", "device_map", "batch_size", "trust_remote_code")
 """The settings that say how a model runs here, and decide no number."""

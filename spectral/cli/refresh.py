@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from spectral.cli import options
+from spectral.cli.options import ModelFolder, StoredRuns
 from spectral.errors import SpectralError
 from spectral.models.settings import Settings
 from spectral.text import printable
@@ -12,14 +13,12 @@ from spectral.text import printable
 
 @options.with_settings(*options.MACHINE, *options.TASK_FILE)
 def refresh(
-    run: Annotated[str, typer.Argument(help="A run, a folder of runs, or a key from `spectral models`.")],
+    run: StoredRuns,
     settings: Settings,
     everything: Annotated[
         bool, typer.Option("--all", help="Read every transcript, and add all the arrays that the run lacks.")
     ] = False,
-    model: Annotated[
-        str | None, typer.Option(metavar="FOLDER", help="The model, if it was a folder.")
-    ] = None,
+    model: ModelFolder = None,
 ) -> None:
     """Regrade a run and read its stored transcripts again, in place. Repeat the command to resume it."""
     from spectral.evidence.format import Run

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from spectral.cli import options
+from spectral.cli.options import ModelFolder, StoredRuns
 from spectral.errors import SpectralError
 from spectral.models.settings import Settings
 from spectral.text import printable
@@ -12,12 +13,10 @@ from spectral.text import printable
 
 @options.with_settings(*options.MACHINE)
 def twin(
-    run: Annotated[str, typer.Argument(help="A run, a folder of runs, or a key from `spectral models`.")],
+    run: StoredRuns,
     settings: Settings,
     seed: Annotated[int, typer.Option(min=0, help="Of the random weights.")] = 0,
-    model: Annotated[
-        str | None, typer.Option(metavar="FOLDER", help="The model, if it was a folder.")
-    ] = None,
+    model: ModelFolder = None,
 ) -> None:
     """Read a run's transcripts through its model's untrained twin. `spectral contrast` then uses it."""
     from spectral.evidence.format import Run
