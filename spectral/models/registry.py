@@ -22,8 +22,10 @@ class ModelSpec:
 
     @property
     def name(self) -> str:
-        """The hub id without its owner."""
+        """The hub id without its owner, or the family where that is all that the id says."""
         name = self.repo.rpartition("/")[2]
+        if name == self.family.replace("-", "").lower():
+            return self.family
         return name.title() if name.islower() else name
 
     @property
@@ -57,6 +59,8 @@ _ROWS = (
     ModelSpec("smolit360m", "HuggingFaceTB/SmolLM2-360M-Instruct", "SmolLM2", 0.36, "chat", base="smol360m"),
     ModelSpec("smol1p7b", "HuggingFaceTB/SmolLM2-1.7B", "SmolLM2", 1.7, "plain"),
     ModelSpec("smolit1p7b", "HuggingFaceTB/SmolLM2-1.7B-Instruct", "SmolLM2", 1.7, "chat", base="smol1p7b"),
+    # A key comes before a folder of its name, and many have a folder called gpt2.
+    ModelSpec("gpt2small", "openai-community/gpt2", "GPT-2", 0.124, "plain"),
 )
 MODELS = {row.key: row for row in _ROWS}
 PAPER_MODELS = tuple(row.key for row in _ROWS if row.in_paper)
