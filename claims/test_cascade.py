@@ -8,8 +8,9 @@ import numpy as np
 from spectral.findings.dynamics import cascade
 from spectral.findings.dynamics.exponential import Exponential, fitted_tau, tau_error
 from spectral.harness import rules
-from spectral.harness.answers import Answer, Rows, Standing, Unanswered, standing
+from spectral.harness.answers import Answer, Rows, Standing, Unanswered, standing, worst_of
 from spectral.harness.claim import Finding
+from spectral.harness.pools import FIRST_MODELS
 from spectral.harness.rules import SMALLEST_EFFECT, Judgement, Verdict
 from spectral.harness.subjects import Group, Subject, each_model, printed_for
 from spectral.harness.tracked import each_tracked_and_all, mostly_one, share_of_one, tracked_runs
@@ -36,6 +37,7 @@ finding = Finding(
     order=5,
     headline=True,
     replicates=(PAPER["model"],),
+    seen=FIRST_MODELS,
 )
 audit = printed_for(PAPER["model"])
 its_model = each_model("dynamics", where=lambda model: model.name == PAPER["model"])
@@ -127,8 +129,7 @@ def answer(rows: Rows) -> Answer:
     """The finding stands as the worse of its two parts does. There is room for what one of them needs."""
     fall, fall_needs = _on_the_fall(rows)
     link, link_needs = _on_the_link(rows)
-    worst_first = [Standing.REFUTED, Standing.EXPLAINED, Standing.INCONCLUSIVE, Standing.SUPPORTED]
-    verdict = min(fall.verdict, link.verdict, key=worst_first.index)
+    verdict = worst_of([fall, link]).verdict
     needs = (fall_needs or link_needs) if verdict == Standing.INCONCLUSIVE else ""
     return Answer(verdict, f"{fall.text} {link.text} {needs}".rstrip())
 

@@ -6,8 +6,9 @@ from spectral.findings.phase.task_types import by_task, level
 from spectral.harness import rules
 from spectral.harness.answers import Answer, Rows, Standing, standing
 from spectral.harness.claim import Finding
+from spectral.harness.pools import FIRST_MODELS, each_model_and_all
 from spectral.harness.rules import SMALLEST_EFFECT, Judgement, Verdict
-from spectral.harness.subjects import Group, Subject, each_model, each_model_and_all, printed_for
+from spectral.harness.subjects import Group, Subject, each_model, printed_for
 from spectral.harness.wording import with_interval, with_range, would_decide
 from spectral.models.registry import PAPER_MODELS
 from spectral.printed import paper, recompute
@@ -24,6 +25,7 @@ finding = Finding(
     order=1,
     headline=True,
     replicates=PAPER_MODELS,
+    seen=FIRST_MODELS,
 )
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, wraps
 from itertools import pairwise
 
@@ -14,10 +15,13 @@ from spectral.findings.answers.signals import NAMES, against_rivals
 from spectral.harness import rules
 from spectral.harness.answers import Answer, Rows, Standing, standing
 from spectral.harness.claim import Finding
+from spectral.harness.pools import FIRST_MODELS, all_models
+from spectral.harness.row import Row
 from spectral.harness.rules import SMALLEST_EFFECT, Judgement, Verdict
-from spectral.harness.subjects import Group, Subject, all_models, each_model, printed_for
-from spectral.harness.wording import name_of, number, with_interval, with_range, would_decide
+from spectral.harness.subjects import Group, Subject, each_model, printed_for
+from spectral.harness.wording import name_of, number, with_range, would_decide
 from spectral.printed import paper, recompute, rounding
+from spectral.text import listed
 
 PAPER = paper("prediction")
 TABLE4, OOD = PAPER["table4"], PAPER["ood"]
@@ -30,7 +34,13 @@ GAPS = {
 }
 CHANCE, BAND, OOD_BAND = 0.5, 0.05, 0.10
 SMALLEST_CORRELATION = 0.1
-AUC, RARER = "AUC of α for a right answer", "answers of the rarer kind"
+AUC, RIGHT, RARER = "AUC of α for a right answer", "right answers", "answers of the rarer kind"
+RIVALS = {"length": "length", "logprob": "confidence", "probe": "a linear probe"}
+COMPARED = (
+    "Each signal sees only the tokens before the answer, in the responses that gave one. A negative "
+    "difference means that the rival tells right from wrong better. The last column is what α adds to task "
+    "type, length and confidence (the model's log-probability) together. Models that only guess are left out."
+)
 
 finding = Finding(
     "correctness",
@@ -40,6 +50,7 @@ finding = Finding(
     order=7,
     headline=True,
     replicates=tuple(TABLE4),
+    seen=FIRST_MODELS,
 )
 every_model = each_model("problems")
 
@@ -101,7 +112,8 @@ def test_gain(model: Subject) -> Judgement:
     """Before the answer, α adds AUC to a model of task type, lengths and log-probability."""
     problems = before_answer(model.run("problems"))
     rarer = min(problems.labels.sum(), (~problems.labels).sum())
-    return rules.above(over_baseline(problems, problems.alpha)).beside(details={RARER: float(rarer)})
+    details = {RIGHT: float(problems.labels.sum()), RARER: float(rarer)}
+    return rules.above(over_baseline(problems, problems.alpha)).beside(details=details)
 
 
 @finding.claim("rivals", "controlled", every_model, quantity="AUC of α less a rival's")
@@ -116,9 +128,8 @@ def test_rivals(model: Subject) -> Judgement:
     judgement = rules.all_of(
         {f"α less {NAMES[key]}": rules.direction(leads[key], +1) for key in strongest_first}
     )
-    return judgement.beside(
-        details={f"AUC of {NAMES[key]}": with_interval(area) for key, area in areas.items()}
-    )
+    details: dict[str, float | str] = {f"α less {NAMES[key]}": with_range(leads[key]) for key in leads}
+    return judgement.beside(details=details | {f"AUC of {NAMES[key]}": areas[key].value for key in areas})
 
 
 @finding.claim("lower", "controlled", all_models, quantity="correlation of α with a right answer")
@@ -188,33 +199,53 @@ def test_printed_ood_overall(model: Subject) -> Judgement:
 
 def answer(rows: Rows) -> Answer:
     """Decided on the gain, in the run that has the most answers of its rarer kind, right or wrong."""
-    rows.deciding("gain", "controlled")
-    able = [row for row in rows.each("gain", "controlled") if row.interval]
-    gain = max(able, key=lambda row: row.detail(RARER))
-    own = Rows([row for row in rows.all if row.subject == gain.subject])
-    area, rivals = own.deciding("auc", "measured"), own.optional("rivals", "controlled")
+    every = Rows(rows.all)
+    every.deciding("gain", "controlled")
+    able = [row for row in every.each("gain", "controlled") if row.interval]
+    able.sort(key=lambda row: -row.detail(RARER))
+    own = rows.on(able[0].subject)
+    area, gain = own.deciding("auc", "measured"), own.deciding("gain", "controlled")
     verdict = standing(area.verdict, gain.verdict)
     opening = {
         Standing.SUPPORTED: "It does, beyond the obvious signs.",
-        Standing.EXPLAINED: "It does, but simpler signs do as much.",
+        Standing.EXPLAINED: "Simpler signs do as much.",
         Standing.REFUTED: "Not by any useful amount.",
     }.get(verdict, "")
-    where = f"On {name_of(gain.subject)}, " if len(rows.each("gain", "controlled")) > 1 else ""
-    others = sum(row.verdict == Verdict.SUPPORTED for row in able if row is not gain)
-    ending = (
-        f"It adds some in {others} of {len(able) - 1} other runs."
-        if others and verdict != Standing.SUPPORTED
-        else ""
-    )
+    where = f"For {name_of(gain.subject)}, " if len(every.each("gain", "controlled")) > 1 else ""
+    others = sum(row.verdict == Verdict.SUPPORTED for row in able[1:])
+    ending = ""
     if verdict == Standing.INCONCLUSIVE:
         ending = would_decide(gain if gain.verdict == Verdict.INCONCLUSIVE else area, SMALLEST_EFFECT)
-        if rivals and rivals.verdict == Verdict.REFUTED:
-            ending = f"Length, confidence or a linear probe does about as well, or better. {ending}"
-    return Answer.of(
+    elif others and verdict != Standing.SUPPORTED:
+        ending = f"It adds some in {others} of {len(able) - 1} other runs."
+    found = Answer.of(
         verdict,
         opening,
-        f"{where}α tells right from wrong answers with an AUC of {number(area.estimate, signed=False)}, "
-        "where chance is 0.5.",
-        f"Beyond task type, length and the model's confidence, it adds {with_range(gain, signed=False)}.",
+        f"{where}α has an AUC of {against(area, own.optional('rivals', 'controlled'))}.",
+        f"To task type, length and confidence it adds {with_range(gain, signed=False)}.",
         ending,
     )
+    return replace(found, table=[compared(every.on(row.subject)) for row in able], caption=COMPARED)
+
+
+def against(area: Row, rivals: Row | None) -> str:
+    """α's AUC beside its rivals', all before the answer; without that row, by the paper's protocol."""
+    if rivals is None:
+        return f"{number(area.estimate, signed=False)} (chance is 0.5)"
+    areas = {key: rivals.detail(f"AUC of {NAMES[key]}") for key in ("alpha", *RIVALS)}
+    shown = {key: number(value, signed=False) for key, value in areas.items() if not math.isnan(value)}
+    theirs = [f"{shown[key]} for {name}" for key, name in RIVALS.items() if key in shown]
+    return f"{shown['alpha']} (chance is 0.5), against {listed(theirs)}"
+
+
+def compared(rows: Rows) -> dict[str, str]:
+    """One run's line of the table."""
+    gain, rivals = rows.deciding("gain", "controlled"), rows.optional("rivals", "controlled")
+    line = {"Run": name_of(gain.subject), "Right": f"{gain.detail(RIGHT):.0f} of {gain.n}"}
+    if rivals:
+        line["AUC of α"] = number(rivals.detail("AUC of α"), signed=False)
+        line |= {
+            f"Less that of {name}": str(rivals.details.get(f"α less {NAMES[key]}", ""))
+            for key, name in RIVALS.items()
+        }
+    return line | {"α adds": with_range(gain, signed=False)}

@@ -14,7 +14,7 @@ from spectral.corpus.protocol import KEPT, MODES_PER_LAYER, VALUES, predicted_de
 from spectral.evidence.format import Run
 from spectral.findings.corpora import depth, spectra
 from spectral.harness import rules
-from spectral.harness.answers import Answer, Rows, Standing, standing
+from spectral.harness.answers import Answer, Rows, Standing, standing, worst_of
 from spectral.harness.claim import Finding
 from spectral.harness.row import Row
 from spectral.harness.rules import WORST_FIRST, Judgement, Verdict
@@ -42,6 +42,7 @@ finding = Finding(
     headline=True,
     replicates=("wikipedia",),
     figures="spectral.report.figures.depth",
+    seen=("wikipedia", "warandpeace", "french", "stdlib"),
 )
 printed = printed_for("wikipedia")
 corpora = each_corpus("spectrum")
@@ -229,9 +230,7 @@ def answer(rows: Rows) -> Answer:
     cut_off = sum(row.verdict == Verdict.REFUTED for row in cuts)
     order = sum(row.verdict == Verdict.SUPPORTED for row in shuffles)
     tally = f"The cut-off matters on {cut_off} of {len(cuts)} corpora, word order clearly on {order}."
-    each = [answer_on(rows, *pair, tally if len(pairs) > 1 else "") for pair in pairs]
-    worst_first = [Standing.REFUTED, Standing.EXPLAINED, Standing.INCONCLUSIVE, Standing.SUPPORTED]
-    return min(each, key=lambda one: worst_first.index(one.verdict))
+    return worst_of(answer_on(rows, *pair, tally if len(pairs) > 1 else "") for pair in pairs)
 
 
 def answer_on(rows: Rows, cut: Row, shuffle: Row, tally: str) -> Answer:

@@ -4,6 +4,7 @@ from spectral.findings.dynamics import punctuation
 from spectral.harness import rules
 from spectral.harness.answers import Answer, Rows, Standing, standing
 from spectral.harness.claim import Finding
+from spectral.harness.pools import FIRST_MODELS
 from spectral.harness.rules import WORST_FIRST, Judgement, Verdict
 from spectral.harness.subjects import Group
 from spectral.harness.tracked import each_tracked_and_all, mostly_one, share_of_one, tracked_runs
@@ -21,6 +22,7 @@ finding = Finding(
     order=6,
     headline=True,
     replicates=("qwenit3b",),
+    seen=FIRST_MODELS,
 )
 
 

@@ -7,8 +7,9 @@ from spectral.findings.phase.task_types import by_task, reasoning_less_recall
 from spectral.harness import rules
 from spectral.harness.answers import Answer, Rows, Standing, standing
 from spectral.harness.claim import Finding
+from spectral.harness.pools import FIRST_MODELS, each_pair_and_all
 from spectral.harness.rules import SMALLEST_EFFECT, Judgement, Verdict
-from spectral.harness.subjects import Catalog, Group, Subject, each_pair, each_pair_and_all, printed_for
+from spectral.harness.subjects import Catalog, Group, Subject, each_pair, printed_for
 from spectral.harness.wording import number, with_interval, with_range, would_decide
 from spectral.printed import paper
 
@@ -25,6 +26,7 @@ finding = Finding(
     order=2,
     headline=True,
     replicates=(QWEN, PHI),
+    seen=FIRST_MODELS,
 )
 
 

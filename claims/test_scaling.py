@@ -11,6 +11,7 @@ from spectral.findings.phase.task_types import by_task, reasoning_less_recall
 from spectral.harness import rules
 from spectral.harness.answers import Answer, Rows, Standing, standing
 from spectral.harness.claim import Finding
+from spectral.harness.pools import FIRST_MODELS
 from spectral.harness.row import Row
 from spectral.harness.rules import Judgement, Verdict
 from spectral.harness.subjects import Catalog, Group, Subject, each_ladder, printed_for
@@ -37,6 +38,7 @@ finding = Finding(
     order=4,
     headline=True,
     replicates=(QWEN,),
+    seen=FIRST_MODELS,
 )
 
 

@@ -9,8 +9,9 @@ from spectral.findings.phase.taxonomy import controlled_shift, looped_share, shi
 from spectral.harness import rules
 from spectral.harness.answers import Answer, Rows, Standing, standing
 from spectral.harness.claim import Finding
+from spectral.harness.pools import FIRST_MODELS, all_models
 from spectral.harness.rules import Judgement, Verdict
-from spectral.harness.subjects import Group, Subject, all_models, each_model, printed_for
+from spectral.harness.subjects import Group, Subject, each_model, printed_for
 from spectral.harness.wording import name_of, number, with_range, would_decide
 from spectral.models.registry import MODELS, PAPER_MODELS
 from spectral.printed import paper
@@ -32,6 +33,7 @@ finding = Finding(
     order=3,
     headline=True,
     replicates=PAPER_MODELS,
+    seen=FIRST_MODELS,
 )
 every_model = each_model("phase")
 tabled = each_model("phase", where=lambda model: model.name in TABLE7)

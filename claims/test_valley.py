@@ -12,8 +12,9 @@ from spectral.findings.phase.task_types import level
 from spectral.harness import rules
 from spectral.harness.answers import Answer, Rows, Standing, standing
 from spectral.harness.claim import Finding
+from spectral.harness.pools import FIRST_MODELS, each_model_and_all
 from spectral.harness.rules import Judgement
-from spectral.harness.subjects import Group, each_model_and_all
+from spectral.harness.subjects import Group
 from spectral.harness.wording import number, with_range, would_decide
 
 SMALLEST_FALL = 1.0
@@ -26,6 +27,7 @@ finding = Finding(
     section="arXiv 2510.06477",
     printed="the entropy of the states' squared singular values drops in the middle layers",
     order=10,
+    seen=FIRST_MODELS,
 )
 models_and_all = each_model_and_all("texts")
 

@@ -5,7 +5,7 @@ those of one subject that the user named, and so has to stay true whatever they 
 """
 
 import runpy
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cache
@@ -40,11 +40,20 @@ class Answer:
 
     verdict: Standing
     text: str
+    table: Sequence[Mapping[str, str]] = ()
+    """Lines that the report shows under it, each by column."""
+    caption: str = ""
 
     @classmethod
     def of(cls, verdict: Standing, *sentences: str) -> Self:
         """From sentences, of which the empty ones are left out."""
         return cls(verdict, " ".join(filter(None, sentences)))
+
+
+def worst_of(parts: Iterable[Answer]) -> Answer:
+    """For a finding that needs all its parts to hold: the first with the worst verdict."""
+    order = [Standing.REFUTED, Standing.EXPLAINED, Standing.INCONCLUSIVE, Standing.SUPPORTED]
+    return min(parts, key=lambda part: order.index(part.verdict))
 
 
 class Unanswered(Exception):
@@ -65,6 +74,10 @@ class Rows:
 
     def _of(self, part: str, basis: Basis) -> list[Row]:
         return [row for row in self.all if (row.claim, row.basis) == (f"{row.finding.id}.{part}", basis)]
+
+    def on(self, subject: str) -> "Rows":
+        """One subject's. What is consulted there counts as consulted here."""
+        return Rows([row for row in self.all if row.subject == subject], self.consulted)
 
     def each(self, part: str, basis: Basis) -> list[Row]:
         """The claim's rows that have evidence, without any pool."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from spectral.harness.pools import with_halves
 from spectral.harness.rules import Judgement
 from spectral.harness.subjects import Scope
 
@@ -30,6 +31,8 @@ class Finding:
     """Keys of the subjects that the paper reports this on. Rows on any other are extensions."""
     figures: str = ""
     """A module whose `draw(catalog)` yields its figures. By default, rows with a `series` are drawn."""
+    seen: tuple[str, ...] = ()
+    """The subjects whose results were known when its rules were chosen. Other shipped ones are held out."""
 
     def claim(
         self,
@@ -54,8 +57,9 @@ class Finding:
 
             keys = tuple(self.replicates if replicates is None else replicates)
             statement = " ".join((inspect.getdoc(judge) or part).split("\n\n")[0].split())
+            subjects = with_halves(scope, self.seen)
             claim = Claim(
-                self, f"{self.id}.{part}", basis, statement, scope, judge, lead, quantity, series, keys
+                self, f"{self.id}.{part}", basis, statement, subjects, judge, lead, quantity, series, keys
             )
             test.__name__, test.__doc__ = judge.__name__, judge.__doc__
             vars(test)["_judged"] = claim

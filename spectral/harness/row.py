@@ -10,8 +10,9 @@ from pydantic import BaseModel
 from spectral.analysis.estimate import Estimate
 from spectral.evidence.identity import Identity, members_of
 from spectral.harness.claim import Basis, Claim, Finding
+from spectral.harness.pools import POOL
 from spectral.harness.rules import Judgement, Verdict
-from spectral.harness.subjects import POOL, Group, Subject
+from spectral.harness.subjects import Group, Subject
 from spectral.models.registry import MODELS
 
 Key = tuple[str, str, str]

@@ -9,8 +9,6 @@ from spectral.evidence.format import Run
 from spectral.evidence.identity import Identity, group_key
 from spectral.models.registry import MODELS, ModelSpec
 
-POOL = "all-"
-"""How the key of a row starts that pools the shipped subjects."""
 _FEWEST_SIZES = 3
 """Models that a slope needs in order to have an interval."""
 
@@ -189,37 +187,3 @@ def each_ladder(catalog: Catalog) -> list[Group]:
         wanted = every if len(shipped) < len(at_hand) < _FEWEST_SIZES else at_hand
         ladders += [joined(some) for some in dict.fromkeys([shipped, wanted]) if len(some) >= _FEWEST_SIZES]
     return ladders
-
-
-def pool(name: str, subjects: Iterable[Subject]) -> Group:
-    """The shipped ones of these subjects, as the row `all-<name>`. No other joins, so it means one thing."""
-    return Group(f"{POOL}{name}", tuple(subject for subject in subjects if subject.shipped))
-
-
-def all_models(catalog: Catalog) -> list[Group]:
-    """One row across the shipped models on the built-in suites, each once."""
-    return [pool("models", (model for model in catalog.models if model.identity.is_default))]
-
-
-def each_pair_and_all(catalog: Catalog) -> list[Group]:
-    """Each pair, and then the shipped pairs together: a base model, its fine-tune, the next base model..."""
-    pairs = list(each_pair(catalog))
-    shipped = [pair for pair in pairs if _is_shipped_pair(*pair.members)]
-    together = pool("pairs", (model for pair in shipped for model in pair.members))
-    return pairs + ([together] if len(shipped) > 1 else [])
-
-
-def _is_shipped_pair(base: Subject, tuned: Subject) -> bool:
-    """Two shipped models that only a user has paired are not one."""
-    return base.shipped and tuned.shipped and tuned.spec is not None and tuned.spec.base == base.name
-
-
-def each_model_and_all(suite: str, where: Callable[[Subject], bool] = lambda model: True) -> Scope:
-    """Each model as a group of one, and then the pool of the shipped ones, so that one rule judges both."""
-
-    def scope(catalog: Catalog) -> list[Group]:
-        models = list(filter(where, _offering(catalog.models, suite)))
-        together = pool("models", (model for model in models if model.identity.is_default))
-        return [joined([model]) for model in models] + ([together] if len(together.members) > 1 else [])
-
-    return scope

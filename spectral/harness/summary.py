@@ -4,6 +4,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from spectral.harness.answers import Answered, answers
+from spectral.harness.confirmation import Halves, halves_of, with_confirmation
+from spectral.harness.pools import HELD_OUT, SEEN
 from spectral.harness.row import Row
 from spectral.harness.rules import Verdict
 
@@ -17,6 +19,8 @@ class Summary:
     """On the shipped subjects together. Empty where only the rows of named subjects were selected."""
     named: dict[str, list[Answered]]
     """By key."""
+    halves: dict[str, Halves]
+    """By id, for the general answers that held-out subjects test."""
 
     @property
     def main(self) -> list[Answered]:
@@ -56,5 +60,11 @@ def summarise(rows: Sequence[Row], asked: Collection[str], words: Collection[str
         if key in asked or any(word in key.lower() for word in words)
     }
     pooled = any(row.is_pool and row.verdict != Verdict.UNMEASURED for row in rows)
-    general = answers(row for row in measured if row.shipped) if pooled or not (named or asked) else []
-    return Summary(rows, general, named)
+    shipped = [row for row in measured if row.shipped] if pooled or not (named or asked) else []
+    whole = answers(row for row in shipped if row.subject not in (SEEN, HELD_OUT))
+    halves = {
+        one.finding.id: both
+        for one in whole
+        if (both := halves_of([row for row in shipped if row.finding == one.finding]))
+    }
+    return Summary(rows, [with_confirmation(one, halves.get(one.finding.id)) for one in whole], named, halves)

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from spectral.evidence.format import Run
 from spectral.findings.dynamics.generations import ByUnit, largest_share
+from spectral.harness.pools import pool
 from spectral.harness.row import Row
-from spectral.harness.subjects import Catalog, Group, Subject, joined, pool
+from spectral.harness.subjects import Catalog, Group, Subject, joined
 
 _SHARE = "share of the tasks from one model"
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from spectral.analysis.estimate import Estimate
 from spectral.evidence.identity import Identity, members_of
+from spectral.harness.pools import HELD_OUT, POOL, SEEN
 from spectral.harness.row import Row
 from spectral.models.registry import MODELS
 from spectral.text import listed
@@ -16,16 +17,23 @@ CORPORA = {
     "stdlib": "Python's standard library",
 }
 """The shipped ones."""
+_TASK_FILES = {"gsm8k_test-1277da@limit600@tokens400": "GSM8K", "NQ@@": "NQ-open"}
+"""Likewise, by the marks of their runs."""
+_POOLS = {SEEN: "earlier models", HELD_OUT: "held-out models"}
 
 
 def name_of(key: str) -> str:
     """A row's subject as a reader knows it: `SmolLM2-135M-Instruct (quick)` for `smolit135m@quick`."""
+    if key.startswith(POOL):
+        return f"{_POOLS.get(key, 'all')}, pooled"
     return " + ".join(map(_name, members_of(key)))
 
 
 def _name(identity: Identity) -> str:
     spec = MODELS.get(identity.name)
     name = spec.name if spec else CORPORA.get(identity.name, identity.name)
+    if tasks := _TASK_FILES.get("@".join(identity.marks)):
+        return f"{name} on {tasks}"
     return f"{name} ({', '.join(identity.marks)})" if identity.marks else name
 
 
@@ -55,10 +63,11 @@ def number(value: float | None, places: int = 2, *, signed: bool = True) -> str:
     return f"{rounded or 0.0:{'+' if signed and rounded else ''}.{places}f}".replace("-", "−")
 
 
-def with_range(row: Row, places: int = 2, *, signed: bool = True) -> str:
-    """A row's estimate and its 95% interval: `+0.08 (+0.03 to +0.14)`."""
-    value, *ends = (number(x, places, signed=signed) for x in (row.estimate, *(row.interval or ())))
-    return f"{value} ({ends[0]} to {ends[1]})" if ends else value
+def with_range(row: Row | Estimate, places: int = 2, *, signed: bool = True) -> str:
+    """An estimate and its 95% interval: `+0.08 (+0.03 to +0.14)`."""
+    found = row.as_estimate if isinstance(row, Row) else row
+    value, low, high = (number(x, places, signed=signed) for x in (found.value, found.low, found.high))
+    return f"{value} ({low} to {high})" if found.has_interval else value
 
 
 def with_interval(estimate: Estimate) -> str | float:

@@ -6,8 +6,9 @@ from spectral.evidence.identity import members_of
 from spectral.harness.baseline import Baseline
 from spectral.harness.catalog import EvidenceCatalog
 from spectral.harness.claim import Claim, Finding, finding_of
+from spectral.harness.pools import POOL
 from spectral.harness.row import Key
-from spectral.harness.subjects import POOL, Group, Subject
+from spectral.harness.subjects import Group, Subject
 from spectral.models.registry import MODELS, PAPER_MODELS
 
 

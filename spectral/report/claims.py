@@ -11,6 +11,7 @@ from spectral.files import write_text
 from spectral.harness.answers import Answered
 from spectral.harness.catalog import EvidenceCatalog
 from spectral.harness.claim import Finding
+from spectral.harness.confirmation import Halves
 from spectral.harness.row import Row
 from spectral.harness.summary import Summary
 from spectral.harness.wording import CORPORA, name_of
@@ -31,6 +32,9 @@ corpus fixes a model's best depth.
 Each finding is run as its paper describes, and then under controls. It is **supported** if it survives them,
 **explained** if it appears but something else reproduces it, and **refuted** if it is absent at a size that
 we could have found. Brackets hold 95% intervals. A verdict speaks only for the models that were measured."""
+_OF_THE_HALVES = """\
+We chose the controls after seeing the earlier evidence. The **held-out** models were measured afterwards,
+with the rules fixed, so they are the independent test. Each answer below rests on both together."""
 _OF_A_MODEL = """\
 These use the paper's arithmetic, with states centred in float16. The paper says only that it ran in float16:
 we chose this reading after seeing that it fits Pythia-1B's numbers. The prompts are ours."""
@@ -44,12 +48,12 @@ def write_report(summary: Summary, catalog: EvidenceCatalog, folder: Path, optio
     """`options` are those that were given to pytest, for the commands that reproduce each finding."""
     by_finding = {finding: list(rows) for finding, rows in groupby(summary.rows, lambda row: row.finding)}
     answered = {one.finding: one for one in summary.main}
-    blocks = ["# What holds, and on what", _INTRODUCTION]
+    blocks = ["# What holds, and on what", _INTRODUCTION, *_overview(summary)]
     for finding, rows in by_finding.items():
         write_text(folder / "findings" / f"{finding.id}.md", _joined(finding_page(finding, rows, options)))
         if finding in answered:
             figures = [_saved(drawn, folder) for drawn in _figures(finding, rows, catalog)]
-            blocks += _section(answered[finding], figures, beside=_named_answers(summary, answered[finding]))
+            blocks += _section(answered[finding], figures, beside=_other_answers(summary, answered[finding]))
     others = [f"[{markdown(one.id)}](findings/{one.id}.md)" for one in by_finding if one not in answered]
     blocks += [f"Rows with no answer above: {listed(others)}."] if others else []
     blocks += _replications(summary)
@@ -78,12 +82,35 @@ def _saved(drawn: Drawn, folder: Path) -> str:
     return f"![{drawn.name}](figures/{drawn.name}.png)\n\n*{markdown(drawn.caption)}*"
 
 
-def _named_answers(summary: Summary, main: Answered) -> list[str]:
-    return [
-        f"On {markdown(name_of(key))}: **{one.answer.verdict}.** {markdown(one.answer.text)}"
+def _overview(summary: Summary) -> Iterator[str]:
+    if summary.halves:
+        yield _OF_THE_HALVES
+        yield table(
+            {"Finding": one.finding.title} | _verdicts(one, summary.halves.get(one.finding.id))
+            for one in summary.general
+            if one.finding.seen
+        )
+
+
+def _verdicts(answered: Answered, halves: Halves | None) -> dict[str, str]:
+    verdict = answered.answer.verdict
+    seen, held_out = (halves.seen.answer.verdict, halves.held_out.answer.verdict) if halves else (verdict, "")
+    return {"Earlier evidence": seen, "Held-out models": held_out or "none", "All together": verdict}
+
+
+def _other_answers(summary: Summary, main: Answered) -> list[str]:
+    """On the held-out models, unless they are all that it rests on, and on each subject that was named."""
+    others = {
+        name_of(key): one
         for key, answered in summary.named.items()
         for one in answered
         if one.finding == main.finding and one is not main
+    }
+    if (halves := summary.halves.get(main.finding.id)) and halves.held_out.scope != main.scope:
+        others = {"the held-out models alone": halves.held_out} | others
+    return [
+        f"On {markdown(name)}: **{one.answer.verdict}.** {markdown(one.answer.text)}"
+        for name, one in others.items()
     ]
 
 
@@ -96,6 +123,8 @@ def _section(answered: Answered, figures: Sequence[str], beside: Sequence[str]) 
         markdown(f"Printed ({finding.section}): {finding.printed}.{scope}")
         + f" [The rows](findings/{finding.id}.md)."
     )
+    if answer.table:
+        yield from (table(answer.table), f"*{markdown(answer.caption)}*")
     yield from beside
     yield from figures
 
@@ -155,6 +184,11 @@ def _as_json(summary: Summary) -> str:
         "other_findings": lines(stored(one) for one in summary.main if not one.finding.headline),
         "findings_by_subject": lines(
             {"subject": key} | stored(one) for key, some in summary.named.items() for one in some
+        ),
+        "findings_by_half": lines(
+            {"half": half} | stored(one)
+            for both in summary.halves.values()
+            for half, one in (("seen", both.seen), ("held-out", both.held_out))
         ),
         "rows": lines(row.model_dump(mode="json", exclude=_ONLY_FOR_THE_REPORT) for row in summary.rows),
     }

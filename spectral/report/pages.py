@@ -18,7 +18,7 @@ _BASES = {
 }
 _READING = (
     "A **replication** is on a subject that the paper reports the finding on. An **extension** is on any "
-    "other, and tests the direction only. A subject that starts with `all-` pools the shipped ones. Rows "
+    "other, and tests the direction only. A pool averages shipped models, task by task. Rows "
     "are not corrected for their number."
 )
 

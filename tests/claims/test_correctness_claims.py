@@ -208,7 +208,7 @@ def test_a_model_that_only_guesses_is_left_out():
     alone = answer_of(claims, [guesser])
     assert alone.verdict == "inconclusive" and "guessing alone would get 100" in alone.text
     able = subject_of("smol360m", problems=run(count=80, layers=4))
-    assert answer_of(claims, [guesser, able]).text.startswith("On SmolLM2-360M,")
+    assert answer_of(claims, [guesser, able]).text.startswith("For SmolLM2-360M,")
 
 
 @pytest.mark.parametrize(

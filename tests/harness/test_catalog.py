@@ -10,9 +10,10 @@ from spectral.evidence.store import cache_root, copy_run
 from spectral.harness.answers import answers
 from spectral.harness.catalog import EvidenceCatalog
 from spectral.harness.claim import declared
+from spectral.harness.pools import all_models, each_pair_and_all
 from spectral.harness.request import Request
 from spectral.harness.row import make_row
-from spectral.harness.subjects import Incomparable, Stale, all_models, each_ladder, each_pair_and_all
+from spectral.harness.subjects import Incomparable, Stale, each_ladder
 from spectral.harness.summary import summarise
 from spectral.models.settings import Settings
 from spectral.models.source import locate

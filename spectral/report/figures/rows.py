@@ -16,7 +16,7 @@ def draw_rows(finding: Finding, rows: Sequence[Row]) -> Iterator[Drawn]:
         return
     quantities = list(dict.fromkeys(row.quantity for row in drawn))
     series = list(dict.fromkeys(row.series for row in drawn))
-    subjects = {row.subject: _label(row) for row in sorted(drawn, key=lambda row: row.is_pool)}
+    subjects = {row.subject: name_of(row.subject) for row in sorted(drawn, key=lambda row: row.is_pool)}
     figure, panels = tall_canvas(max(len(subjects), 2), len(quantities))
     for panel, quantity in zip(panels, quantities, strict=True):
         own = [row for row in drawn if row.quantity == quantity]
@@ -36,7 +36,3 @@ def draw_rows(finding: Finding, rows: Sequence[Row]) -> Iterator[Drawn]:
     yield Drawn(
         finding.id, "Bars are 95% intervals, and the vertical line is what a claim has to clear.", figure
     )
-
-
-def _label(row: Row) -> str:
-    return "pooled" if row.is_pool else name_of(row.subject)

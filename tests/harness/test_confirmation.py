@@ -1,0 +1,71 @@
+"""Held-out models can confirm an answer, overturn it or leave it open."""
+
+import pytest
+from planted_phase import in_reasoning, model, nothing
+from spectral.claims import test_compression as compression
+from spectral.claims import test_reversal as reversal
+from spectral.claims import test_scaling as scaling
+from synthetic import rows_of
+
+from spectral.harness.pools import HELD_OUT, SEEN
+from spectral.harness.subjects import joined
+from spectral.harness.summary import summarise
+
+LOWER, HIGHER = in_reasoning(-0.3), in_reasoning(0.1)
+
+
+def models(earlier, later, **options):
+    held_out = [model(key, later, **options) for key in ("smol1p7b", "gpt2small")]
+    return [model(key, earlier) for key in ("pythia160m", "pythia410m", "pythia1b")] + held_out
+
+
+def summary_of(claims, **subjects):
+    return summarise(rows_of(claims, **subjects), (), ())
+
+
+@pytest.mark.parametrize(
+    ("subjects", "ending"),
+    [
+        (models(LOWER, LOWER), "Held-out models confirm it."),
+        (models(HIGHER, HIGHER), "Held-out models confirm it."),
+        (models(LOWER, HIGHER), "Earlier models gave “supported”, and held-out ones “refuted”."),
+        (models(HIGHER, LOWER), "Earlier models gave “refuted”, and held-out ones “supported”."),
+        (models(LOWER, nothing, noise=0.4), "Held-out models alone leave it open."),
+        (models(LOWER, LOWER)[:3], "No held-out evidence tests it."),
+    ],
+)
+def test_an_answer_ends_with_what_the_held_out_models_say(subjects, ending):
+    (answered,) = summary_of(compression, models=subjects).general
+    assert answered.answer.text.endswith(ending)
+
+
+def test_the_verdict_rests_on_both_halves_and_each_half_on_its_own_models():
+    summary = summary_of(compression, models=models(LOWER, HIGHER))
+    signs = {row.subject: row.estimate for row in summary.rows if row.claim == "compression.sign"}
+    assert [signs[key] for key in (SEEN, HELD_OUT, "all-models")] == pytest.approx(
+        [-0.3, 0.1, -0.14], abs=0.02
+    )
+    assert summary.general[0].scope.startswith("5 ")
+    assert summary.halves["compression"].held_out.scope == "SmolLM2-1.7B and GPT-2"
+
+
+def test_a_held_out_pair_is_judged_by_its_own_row():
+    pairs = [
+        joined([model(f"smol{size}", LOWER), model(f"smolit{size}", tuned)])
+        for size, tuned in (("135m", HIGHER), ("360m", HIGHER), ("1p7b", LOWER))
+    ]
+    summary = summary_of(reversal, pairs=pairs)
+    assert HELD_OUT not in {row.subject for row in summary.rows}
+    assert summary.general[0].answer.text.endswith("“supported”, and held-out ones “refuted”.")
+
+
+def test_a_ladder_with_one_new_model_is_held_out():
+    keys = ("pythia160m", "pythia410m", "pythia1b", "smol135m", "smol360m", "smol1p7b")
+    halves = summary_of(scaling, models=[model(key, LOWER) for key in keys]).halves["scaling"]
+    assert "Pythia" in halves.seen.scope and "SmolLM2" not in halves.seen.scope
+    assert "SmolLM2" in halves.held_out.scope and "Pythia" not in halves.held_out.scope
+
+
+def test_one_named_model_is_told_nothing_of_halves():
+    summary = summarise(rows_of(compression, models(LOWER, LOWER)), ["gpt2small"], ())
+    assert "eld-out" not in summary.named["gpt2small"][0].answer.text
