@@ -11,6 +11,7 @@ from spectral.analysis.estimate import Estimate
 from spectral.evidence.format import refresh_command
 from spectral.findings.answers.signals import NAMES, SHARES, Signal, Signals
 from spectral.harness.rules import SMALLEST_EFFECT
+from spectral.text import listed
 
 _wrapped = partial(fill, width=110, break_on_hyphens=False)
 _FEW = 30
@@ -90,10 +91,6 @@ def _shown(estimate: Estimate) -> str:
     return f"{estimate.value:.2f} ({low} to {estimate.high:.2f})"
 
 
-def _listed(names: list[str]) -> str:
-    return " and ".join([", ".join(names[:-1]), names[-1]] if len(names) > 1 else names)
-
-
 def _unanswered(found: Signals) -> int:
     return int((found.problems.run["correct"] >= 0).sum()) - len(found.problems.rows)
 
@@ -128,7 +125,7 @@ def _notes(found: Signals) -> list[str]:
         notes.append(f"With only {fewest} {kind} answers, only a large gain can be told from none.")
     if found.missing:
         command = refresh_command(found.problems.run.manifest, found.problems.run.path)
-        names = _listed([NAMES[key] for key in found.missing])
+        names = listed(NAMES[key] for key in found.missing)
         notes.append(f"This run lacks {names}. For those, run: {command} --all")
     return notes
 
