@@ -86,7 +86,6 @@ class Predictor(Strict):
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """The predictor that `save` wrote, in this release or an earlier one."""
-
         return _FILE.read(Path(path), cls._parsed)
 
     @classmethod
@@ -94,9 +93,8 @@ class Predictor(Strict):
         require_checksum(stored["predictor"], stored["checksum"])
         return cls.model_validate(stored["predictor"])
 
-    def check(self, fingerprint: str, precision: str, window: int, layers: int | Sequence[int]) -> None:
-        """Raises unless these are what it was fitted on. `layers` are those watched, or how many."""
-        watched = list(range(layers) if isinstance(layers, int) else layers)
+    def check(self, fingerprint: str, precision: str, window: int, layers: Sequence[int]) -> None:
+        """Raises unless these are what it was fitted on. `layers` are the blocks that are watched."""
         # Precision comes first, since another precision changes the fingerprint too.
         if precision != self.precision:
             fault = f"in {self.precision}, and this model runs in {precision}"
@@ -104,7 +102,7 @@ class Predictor(Strict):
             fault = "and this model has other weights"
         elif window != self.window:
             fault = f"with a window of {self.window}, not {window}"
-        elif watched != list(range(self.layers)):
+        elif list(layers) != list(range(self.layers)):
             fault = f"with all {self.layers} layers watched, in order"
         else:
             return

@@ -130,9 +130,9 @@ def test_runs_that_cannot_train_are_refused(tmp_path):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        (("other", "float32", 10, LAYERS), "other weights"),
-        (("other", "bfloat16", 10, LAYERS), "runs in bfloat16"),
-        (("abc", "float32", 12, LAYERS), "window of 10"),
+        (("other", "float32", 10, range(LAYERS)), "other weights"),
+        (("other", "bfloat16", 10, range(LAYERS)), "runs in bfloat16"),
+        (("abc", "float32", 12, range(LAYERS)), "window of 10"),
         (("abc", "float32", 10, [0, 1]), "all 6 layers"),
         (("abc", "float32", 10, [5, 4, 3, 2, 1, 0]), "in order"),
     ],
