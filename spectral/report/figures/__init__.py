@@ -1,1 +1,1 @@
-"""One module of figures a finding."""
+"""The figures of the report and of the commands."""

@@ -51,7 +51,7 @@ def draw_series(names: Sequence[str], comparisons: Sequence[Comparison]) -> Figu
         cells = changes.imshow(change, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto")
         figure.colorbar(cells, ax=changes, label="Δα")
         changes.set_title("change since the first run")
-        changes.set_yticks(named, [wrapped(names[at], 24, lines=2) for at in named], fontsize=8)
+        changes.set_yticks(named, [wrapped(names[at], 24) for at in named], fontsize=8)
         # The names are the lines' legend too.
         for label, at in zip(changes.get_yticklabels(), named, strict=True):
             label.set_bbox({"edgecolor": colours[at], "facecolor": "none", "pad": 2, "linewidth": 1.5})

@@ -56,26 +56,19 @@ def forest(
     panel.grid(axis="y", which="minor", color="#eeeeee")
 
 
-def legend_above(figure: Figure, panels: Sequence[Axes], fontsize: float | None = None) -> None:
+def legend_above(figure: Figure, panels: Sequence[Axes]) -> None:
     """One legend for all the panels, where it covers no data."""
     entries: dict[str, Artist] = {}
     for panel in panels:
         handles, labels = panel.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
-    figure.legend(
-        list(entries.values()),
-        list(entries),
-        loc="outside upper center",
-        ncols=4,
-        frameon=False,
-        fontsize=fontsize,
-    )
+    figure.legend(list(entries.values()), list(entries), loc="outside upper center", ncols=4, frameon=False)
 
 
-def band(panel: Axes, estimates: Sequence[Estimate], colour: str, label: str, style: str = "-") -> None:
+def band(panel: Axes, estimates: Sequence[Estimate], colour: str, label: str) -> None:
     """One estimate a layer."""
     layers = range(len(estimates))
-    panel.plot(layers, [each.value for each in estimates], style, color=colour, label=label)
+    panel.plot(layers, [each.value for each in estimates], color=colour, label=label)
     low, high = [each.low for each in estimates], [each.high for each in estimates]
     panel.fill_between(layers, low, high, color=colour, alpha=0.15, linewidth=0)
     panel.set_xlabel("layer")

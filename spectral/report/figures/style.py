@@ -47,15 +47,14 @@ def literal(text: str) -> str:
     return printable(text).replace("$", r"\$")
 
 
-def wrapped(name: str, width: int = 32, lines: int = 2) -> str:
-    """A `literal` name on so many lines. A longer one loses its middle, since names differ at the ends."""
+def wrapped(name: str, width: int = 32) -> str:
+    """A `literal` name on two lines at most. A longer one loses its middle: names differ at the ends."""
     name = " ".join(printable(name).split())
-    half = width * lines // 2
-    if len(name) > 2 * half:
-        name = f"{name[: half - 1]}…{name[-half:]}"
+    if len(name) > 2 * width:
+        name = f"{name[: width - 1]}…{name[-width:]}"
     parts = textwrap.wrap(name, width)
-    if len(parts) > lines:
-        parts = [name[start : start + width] for start in range(0, len(name), width)]
+    if len(parts) > 2:
+        parts = [name[:width], name[width:]]
     return literal("\n".join(parts))
 
 
