@@ -24,7 +24,7 @@ def compare(
 ) -> None:
     """Compare runs layer by layer. Exits with 1 if a layer moved, 0 if none did, and 2 on an error."""
     from spectral.regression.comparison import compare_series
-    from spectral.regression.wording import describe, describe_series, series_names
+    from spectral.report.comparison import describe, describe_series, series_names
 
     folders = [run_a, run_b, *(later or ())]
     names, comparisons = series_names(folders), compare_series(folders, span, tolerance)

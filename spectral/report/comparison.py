@@ -1,4 +1,4 @@
-"""A comparison of runs, as text."""
+"""A comparison of runs, as `spectral compare` prints it."""
 
 import os
 from collections.abc import Sequence
