@@ -11,7 +11,8 @@ from tiny import downloaded, tiny_model, tiny_tokenizer
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from spectral.errors import SpectralError
-from spectral.regression.baseline import Signature, read_baseline, require_same
+from spectral.regression.baseline import Signature, read_baseline
+from spectral.regression.difference import require_same
 from spectral.regression.fixture import SpectralRegression
 from spectral.regression.signature import default_texts, take_signature
 
