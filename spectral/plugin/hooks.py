@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from spectral.models.registry import MODELS
-from spectral.plugin.options import add_settings
+from spectral.plugin.options import add_settings, given_options
 
 if TYPE_CHECKING:
     from spectral.plugin.judging import Judging
@@ -63,10 +63,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def pytest_sessionstart(session: pytest.Session) -> None:
     # A bad option is then one message, rather than one for every file collected.
-    if any(
-        name.startswith("claims_") and value not in (None, []) and value is not False
-        for name, value in vars(session.config.option).items()
-    ):
+    if any(given_options(session.config.option)):
         _judging(session.config)
 
 

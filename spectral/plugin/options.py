@@ -1,6 +1,7 @@
 """The settings as pytest's `--claims-*` options."""
 
 from argparse import Namespace
+from collections.abc import Iterator
 from typing import Any, get_args
 
 import pytest
@@ -20,6 +21,15 @@ def settings_from(namespace: Namespace) -> Settings:
     return Settings.from_options(
         {name: given[f"claims_{option.flag.replace('-', '_')}"] for name, option in OPTIONS.items()}
     )
+
+
+def given_options(namespace: Namespace) -> Iterator[tuple[str, object]]:
+    """The name and value of each `--claims-*` option that was given, as often as it was."""
+    for name, value in vars(namespace).items():
+        if name.startswith("claims_"):
+            for one in value if isinstance(value, list) else [value]:
+                if one is not None and one is not False:
+                    yield name, one
 
 
 def _parsing(option: Option) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from spectral.models.naming import identity_of
 from spectral.models.registry import MODELS
 from spectral.models.settings import Settings
 from spectral.models.source import Source, locate
-from spectral.plugin.options import settings_from
+from spectral.plugin.options import given_options, settings_from
 
 _OF_THE_OUTPUT = ("claims_report", "claims_update", "claims_baseline", "claims_shipped_only")
 
@@ -52,7 +52,7 @@ def parse(options: Namespace) -> Request:
         tuning=options.claims_tuning,
         replay=options.claims_replay,
         shipped_only=options.claims_shipped_only,
-        options=shlex.join(_given(options)),
+        options=shlex.join(_as_typed(options)),
     )
 
 
@@ -72,10 +72,8 @@ def _corpus_key(path: str, settings: Settings) -> str:
     return str(manifest.identity.renamed(f"{manifest.identity.name}-{manifest.protocol.tasks[:6]}"))
 
 
-def _given(options: Namespace) -> Iterator[str]:
-    for name, value in vars(options).items():
-        if name.startswith("claims_") and name not in _OF_THE_OUTPUT:
+def _as_typed(options: Namespace) -> Iterator[str]:
+    for name, value in given_options(options):
+        if name not in _OF_THE_OUTPUT:
             flag = "--" + name.replace("_", "-")
-            for one in value if isinstance(value, list) else [value]:
-                if one is not None and one is not False:
-                    yield flag if one is True else f"{flag}={one}"
+            yield flag if value is True else f"{flag}={value}"
