@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
-from typing import cast
 
 import pytest
 from pydantic import BaseModel
@@ -75,13 +74,18 @@ class Judging:
 
     def select(self, items: list[pytest.Item]) -> None:
         """After `-k`: decides what may be measured, and orders the rows so that each model loads once."""
-        # For a claim with no subject at hand, pytest makes one case with a placeholder, only to skip it.
-        items[:] = [item for item in items if not _is_placeholder(item)]
-        rows = {
-            item: (claim, cast(Subject | Group, item.callspec.params["claim_subject"]))
+        cases = {
+            item: (claim, item.callspec.params["claim_subject"])
             for item in items
             if isinstance(item, pytest.Function) and (claim := declared(item.function))
         }
+        # For a claim with no subject at hand, pytest makes one case with a placeholder, only to skip it.
+        rows = {
+            item: (claim, subject)
+            for item, (claim, subject) in cases.items()
+            if isinstance(subject, Subject | Group)
+        }
+        items[:] = [item for item in items if item in rows or item not in cases]
         self.catalog.keep_mentioned(
             {str(member) for _, subject in rows.values() for member in members_of(subject.key)}
         )
@@ -139,13 +143,6 @@ class Judging:
             claim, subject, judgement, models=models, evidence=evidence, protocol=_protocol(self.catalog.used)
         )
         return Outcome(row=row, origins=origins)
-
-
-def _is_placeholder(item: pytest.Item) -> bool:
-    is_claim = isinstance(item, pytest.Function) and declared(item.function) is not None
-    return is_claim and not isinstance(
-        cast(pytest.Function, item).callspec.params["claim_subject"], Subject | Group
-    )
 
 
 def _turn(claim: Claim, subject: Subject | Group) -> tuple[int, str, bool]:
