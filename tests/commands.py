@@ -1,4 +1,4 @@
-"""Running the product as a user does, in a process of its own."""
+"""Running the product as a user does: in a process of its own, or a command in this one."""
 
 import json
 import os
@@ -6,7 +6,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+from typer.testing import CliRunner
+
+from spectral.cli import app
+
 ROOT = Path(__file__).parents[1]
+
+
+def invoke(*arguments, catch_exceptions=False):
+    """`spectral ARGUMENTS` in this process. Bad input raises, unless it is caught into the result."""
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=catch_exceptions)
 
 
 def run(module, *arguments, cwd, **environment):

@@ -4,13 +4,11 @@ import json
 from types import SimpleNamespace
 
 import pytest
-import typer
+from commands import invoke
 from spectral.claims import test_depth
 from synthetic import answer_of, subject_of
 from texts import written, zipf_ids
-from typer.testing import CliRunner
 
-from spectral.cli.corpus import corpus
 from spectral.corpus import recording
 from spectral.corpus.protocol import Effort
 from spectral.corpus.recording import CORPUS_SUITES, corpus_plan
@@ -21,12 +19,9 @@ from spectral.evidence.witness import verify
 from spectral.report.figures import depth
 from spectral.report.figures.style import save
 
-app = typer.Typer()
-app.command()(corpus)
-
 
 def command(*words):
-    return CliRunner().invoke(app, [str(word) for word in words], catch_exceptions=False).stdout
+    return invoke("corpus", *words).stdout
 
 
 @pytest.fixture(scope="module")

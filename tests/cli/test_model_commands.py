@@ -5,12 +5,10 @@ import json
 import numpy as np
 import pytest
 import torch
-from commands import run
+from commands import invoke, run
 from tiny import save_tiny, tiny_model, tiny_tokenizer
 from transformers import Qwen2Config
-from typer.testing import CliRunner
 
-from spectral.cli import app
 from spectral.errors import SpectralError
 from spectral.evidence.format import open_run
 from spectral.evidence.spans import unlooped_length
@@ -21,10 +19,6 @@ from spectral.models.settings import Settings
 from spectral.models.source import locate
 
 SMALL = ("--suite", "phase", "--limit", "3", "--max-new-tokens", "14")
-
-
-def spectral(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
 @pytest.fixture(scope="module")
@@ -52,8 +46,8 @@ def test_no_registry_key_contains_another():
 
 
 def test_a_measured_folder_is_listed(model):
-    assert "3 tasks" in spectral("measure", model, *SMALL).stdout
-    listing = spectral("models").stdout
+    assert "3 tasks" in invoke("measure", model, *SMALL).stdout
+    listing = invoke("models").stdout
     assert "@limit3@tokens14" in listing and "cached: phase" in listing and "Qwen/Qwen2.5-7B" in listing
 
 
@@ -62,7 +56,7 @@ def test_the_checkpoints_own_dtype_is_not_used(tmp_path):
     tiny_model().bfloat16().float().save_pretrained(tmp_path / "full")
     for name in ("half", "full"):
         tiny_tokenizer().save_pretrained(tmp_path / name)
-        spectral("measure", tmp_path / name, *SMALL, "--out", tmp_path / f"{name}-run")
+        invoke("measure", tmp_path / name, *SMALL, "--out", tmp_path / f"{name}-run")
     half, full = (open_run(tmp_path / f"{name}-run/phase")["alpha.whole"] for name in ("half", "full"))
     np.testing.assert_array_equal(half, full)
 
@@ -76,16 +70,16 @@ def test_overflow_names_the_layer_and_the_remedy(tmp_path):
     with pytest.raises(
         SpectralError, match=r"Layer 1 gave NaN or infinite values in float16\. Set the precision"
     ):
-        spectral("measure", tmp_path, *SMALL, "--precision", "float16")
+        invoke("measure", tmp_path, *SMALL, "--precision", "float16")
     with pytest.raises(SpectralError, match="Layer 1 gave NaN or infinite values in float16"):
-        spectral("watch", tmp_path, "Why is that?", "--precision", "float16")
+        invoke("watch", tmp_path, "Why is that?", "--precision", "float16")
 
 
 def test_a_model_too_large_is_refused_before_its_weights_are_looked_for(tmp_path):
     Qwen2Config(hidden_size=2**16, intermediate_size=2**19, num_hidden_layers=40).save_pretrained(tmp_path)
     tiny_tokenizer().save_pretrained(tmp_path)
     with pytest.raises(SpectralError, match=r"needs \d+\.\d GB of memory for its float32 weights"):
-        spectral("measure", tmp_path, *SMALL)
+        invoke("measure", tmp_path, *SMALL)
 
 
 def test_pickled_weights_missing_weights_and_remote_code_are_refused(tmp_path):
@@ -93,20 +87,20 @@ def test_pickled_weights_missing_weights_and_remote_code_are_refused(tmp_path):
     config = json.loads((tmp_path / "config.json").read_text())
     (tmp_path / "config.json").write_text(json.dumps(config | {"num_hidden_layers": 4}))
     with pytest.raises(SpectralError, match=r"lacks \d+ weights, such as model\.layers\.3"):
-        spectral("measure", tmp_path, *SMALL)
+        invoke("measure", tmp_path, *SMALL)
     (tmp_path / "model.safetensors").rename(tmp_path / "pytorch_model.bin")
     with pytest.raises(SpectralError, match="no safetensors weights"):
-        spectral("measure", tmp_path, *SMALL)
+        invoke("measure", tmp_path, *SMALL)
     own = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}
     (tmp_path / "config.json").write_text(json.dumps(config | own))
     with pytest.raises(SpectralError, match="code of its own"):
-        spectral("measure", tmp_path, *SMALL)
+        invoke("measure", tmp_path, *SMALL)
 
 
 def test_a_prompt_beyond_the_context_is_named_by_file_and_line(model, tmp_path):
     (tmp_path / "long.csv").write_text("prompt\nWhy?\n" + "word " * 2000)
     with pytest.raises(SpectralError, match=r"long\.csv, line 3: its [\d,]+ tokens do not fit the context"):
-        spectral("measure", model, "--tasks", tmp_path / "long.csv")
+        invoke("measure", model, "--tasks", tmp_path / "long.csv")
 
 
 def test_given_responses_are_read_graded_and_cut_before_the_answer(model, tmp_path):
@@ -120,12 +114,12 @@ def test_given_responses_are_read_graded_and_cut_before_the_answer(model, tmp_pa
         {"prompt": "Say something."},
     ]
     (tmp_path / "own.json").write_text(json.dumps(rows))
-    spectral("measure", model, "--tasks", tmp_path / "own.json", "--max-new-tokens", 5, "--out", tmp_path)
+    invoke("measure", model, "--tasks", tmp_path / "own.json", "--max-new-tokens", 5, "--out", tmp_path)
     stored = open_run(tmp_path / "problems")
     assert stored["correct"].tolist() == [1, 0, -1] and stored["response_length"][2] <= 5
     before = stored["answer_start"][0]
     assert "".join(stored["pieces"][0, :before]).rstrip().endswith("The answer is")
-    spectral("refresh", tmp_path / "problems", "--all", "--model", model, "--tasks", tmp_path / "own.json")
+    invoke("refresh", tmp_path / "problems", "--all", "--model", model, "--tasks", tmp_path / "own.json")
     assert open_run(tmp_path / "problems")["rank.response_before_answer"][0, 0] == before - 1
 
 
@@ -133,9 +127,9 @@ def test_a_file_is_described_and_its_answers_missed_before_the_model_is_looked_f
     (tmp_path / "a.csv").write_text("question,Lösung\nWhat is 2 + 3?,5\n", encoding="utf-8")
     (tmp_path / "b.csv").write_text("id,question\nx,What is 2 + 3?\n")
     with pytest.raises(SpectralError, match=r"columns are 'lösung', 'question'.*with --column answer=\."):
-        spectral("measure", "no such model", "--tasks", tmp_path / "a.csv")
+        invoke("measure", "no such model", "--tasks", tmp_path / "a.csv")
     for words in ((tmp_path / "a.csv", "--column", "answer="), (tmp_path / "b.csv",)):
-        result = CliRunner().invoke(app, ["measure", "no such model", "--tasks", *map(str, words)])
+        result = invoke("measure", "no such model", "--tasks", *words, catch_exceptions=True)
         assert "What is 2 + 3?" in result.stderr and "Unknown model" in str(result.exception)
 
 
@@ -143,7 +137,7 @@ def test_texts_are_read_as_they_are(model, tmp_path):
     (tmp_path / "en.txt").write_text("The first of two texts.\n\nAnd the second of them.\n")
     (tmp_path / "fr.txt").write_text("Le dernier des trois textes.")
     files = ("--tasks", tmp_path / "en.txt", "--tasks", tmp_path / "fr.txt")
-    spectral("measure", model, *files, "--max-new-tokens", 0, "--out", tmp_path)
+    invoke("measure", model, *files, "--max-new-tokens", 0, "--out", tmp_path)
     stored = open_run(tmp_path / "problems")
     assert stored["category"].tolist() == ["en", "en", "fr"] and not stored["response_length"].any()
     assert (
@@ -155,7 +149,7 @@ def test_texts_are_read_as_they_are(model, tmp_path):
 def test_one_suites_failure_does_not_skip_the_next(model, tmp_path):
     (tmp_path / "ood").write_text("A file is in the way.")
     suites = ("--suite", "ood", *SMALL)
-    result = CliRunner().invoke(app, ["measure", str(model), *suites, "--out", str(tmp_path)])
+    result = invoke("measure", model, *suites, "--out", tmp_path, catch_exceptions=True)
     assert "Could not record ood" in result.stderr and "1 of 2 suites" in str(result.exception)
     assert len(open_run(tmp_path / "phase")["id"]) == 3
 
@@ -173,10 +167,10 @@ def test_a_loop_is_cut_where_it_starts_to_repeat():
 
 def test_watch_when_piped_writes_the_recorded_text_and_saves_its_trajectory(model, tmp_path):
     (tmp_path / "one.csv").write_text("prompt\nWhat is a ratio?\n")
-    spectral("measure", model, "--tasks", tmp_path / "one.csv", "--max-new-tokens", 40, "--out", tmp_path)
+    invoke("measure", model, "--tasks", tmp_path / "one.csv", "--max-new-tokens", 40, "--out", tmp_path)
     stored = open_run(tmp_path / "problems")
     saving = ("--data", tmp_path / "t.json", "--figure", tmp_path / "t.png")
-    result = spectral("watch", model, "What is a ratio?", "--max-new-tokens", 40, *saving)
+    result = invoke("watch", model, "What is a ratio?", "--max-new-tokens", 40, *saving)
     data = json.loads((tmp_path / "t.json").read_text())
     assert len(data["pieces"]) == stored["response_length"][0] > 16
     assert "\x1b" not in result.stdout and "tokens, mean α" in result.stderr

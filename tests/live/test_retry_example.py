@@ -3,29 +3,19 @@
 import json
 import runpy
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-import typer
+from commands import ROOT, invoke
 from tiny import save_tiny
 from transformers import AutoModelForCausalLM
-from typer.testing import CliRunner
 
 import spectral
-from spectral.cli.measure import measure
-from spectral.cli.predictor import predictor as predictor_command
 from spectral.evidence.format import open_run
 from spectral.live.predictor import Predictor
 
-EXAMPLE = runpy.run_path(str(Path(__file__).parents[2] / "examples/retry.py"))
-
-
-def invoke(command, *arguments):
-    app = typer.Typer()
-    app.command()(command)
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).output
+EXAMPLE = runpy.run_path(str(ROOT / "examples/retry.py"))
 
 
 @pytest.fixture(scope="module")
@@ -40,9 +30,16 @@ def folder(tmp_path_factory):
         rows.append({"prompt": f"What follows {at} here?", "response": response, "correct": bool(at % 2)})
     (folder / "tasks.jsonl").write_text("\n".join(map(json.dumps, rows)))
     invoke(
-        measure, folder / "model", "--tasks", folder / "tasks.jsonl", "--out", folder / "runs", "--device=cpu"
+        "measure",
+        folder / "model",
+        "--tasks",
+        folder / "tasks.jsonl",
+        "--out",
+        folder / "runs",
+        "--device=cpu",
     )
-    (folder / "printed").write_text(invoke(predictor_command, folder / "runs", "--out", folder / "p.json"))
+    printed = invoke("predictor", folder / "runs", "--out", folder / "p.json").output
+    (folder / "printed").write_text(printed)
     return folder
 
 

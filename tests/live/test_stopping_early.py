@@ -2,20 +2,18 @@
 
 import json
 import runpy
-from pathlib import Path
 
 import pytest
 import torch
+from commands import ROOT, invoke
 from monitored import left_padded
 from tiny import tiny_model
-from typer.testing import CliRunner
 
 import spectral
-from spectral.cli import app
 from spectral.live.calibration import Area, Stage
 from spectral.models.fingerprint import fingerprint
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 EXAMPLE = runpy.run_path(str(EXAMPLES / "stop_early.py"))
 QUESTION = "What is the sum of 12 and 30, and why?"
 
@@ -80,8 +78,7 @@ def test_nothing_is_retried_on_a_predictor_that_knows_nothing():
 def test_watch_gives_a_chance_or_the_reason_for_none(informative, tokens, note, tiny_folder, tmp_path):
     predictor_of(intercept=-3, informative=informative).save(tmp_path / "p.json")
     options = ["--predictor", tmp_path / "p.json", "--max-new-tokens", tokens, "--data", tmp_path / "t.json"]
-    arguments = ["watch", tiny_folder, QUESTION, "--device=cpu", *options]
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    result = invoke("watch", tiny_folder, QUESTION, "--device=cpu", *options)
     saved = json.loads((tmp_path / "t.json").read_text())
     assert note in result.stderr
     assert (
