@@ -21,11 +21,6 @@ from spectral.models.source import locate
 SMALL = ("--suite", "phase", "--limit", "3", "--max-new-tokens", "14")
 
 
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    return save_tiny(tmp_path_factory.mktemp("models") / "tiny")
-
-
 def test_help_imports_nothing_heavy(tmp_path):
     result = run("spectral", "--help", cwd=tmp_path, PYTHONPROFILEIMPORTTIME=1)
     assert "measure" in result.stdout
@@ -45,8 +40,8 @@ def test_no_registry_key_contains_another():
     assert not [(a, b) for a in MODELS for b in MODELS if a != b and a in b]
 
 
-def test_a_measured_folder_is_listed(model):
-    assert "3 tasks" in invoke("measure", model, *SMALL).stdout
+def test_a_measured_folder_is_listed(tiny_folder):
+    assert "3 tasks" in invoke("measure", tiny_folder, *SMALL).stdout
     listing = invoke("models").stdout
     assert "@limit3@tokens14" in listing and "cached: phase" in listing and "Qwen/Qwen2.5-7B" in listing
 
@@ -97,13 +92,13 @@ def test_pickled_weights_missing_weights_and_remote_code_are_refused(tmp_path):
         invoke("measure", tmp_path, *SMALL)
 
 
-def test_a_prompt_beyond_the_context_is_named_by_file_and_line(model, tmp_path):
+def test_a_prompt_beyond_the_context_is_named_by_file_and_line(tiny_folder, tmp_path):
     (tmp_path / "long.csv").write_text("prompt\nWhy?\n" + "word " * 2000)
     with pytest.raises(SpectralError, match=r"long\.csv, line 3: its [\d,]+ tokens do not fit the context"):
-        invoke("measure", model, "--tasks", tmp_path / "long.csv")
+        invoke("measure", tiny_folder, "--tasks", tmp_path / "long.csv")
 
 
-def test_given_responses_are_read_graded_and_cut_before_the_answer(model, tmp_path):
+def test_given_responses_are_read_graded_and_cut_before_the_answer(tiny_folder, tmp_path):
     rows = [
         {
             "prompt": "2 + 5?",
@@ -114,12 +109,14 @@ def test_given_responses_are_read_graded_and_cut_before_the_answer(model, tmp_pa
         {"prompt": "Say something."},
     ]
     (tmp_path / "own.json").write_text(json.dumps(rows))
-    invoke("measure", model, "--tasks", tmp_path / "own.json", "--max-new-tokens", 5, "--out", tmp_path)
+    invoke("measure", tiny_folder, "--tasks", tmp_path / "own.json", "--max-new-tokens", 5, "--out", tmp_path)
     stored = open_run(tmp_path / "problems")
     assert stored["correct"].tolist() == [1, 0, -1] and stored["response_length"][2] <= 5
     before = stored["answer_start"][0]
     assert "".join(stored["pieces"][0, :before]).rstrip().endswith("The answer is")
-    invoke("refresh", tmp_path / "problems", "--all", "--model", model, "--tasks", tmp_path / "own.json")
+    invoke(
+        "refresh", tmp_path / "problems", "--all", "--model", tiny_folder, "--tasks", tmp_path / "own.json"
+    )
     assert open_run(tmp_path / "problems")["rank.response_before_answer"][0, 0] == before - 1
 
 
@@ -133,11 +130,11 @@ def test_a_file_is_described_and_its_answers_missed_before_the_model_is_looked_f
         assert "What is 2 + 3?" in result.stderr and "Unknown model" in str(result.exception)
 
 
-def test_texts_are_read_as_they_are(model, tmp_path):
+def test_texts_are_read_as_they_are(tiny_folder, tmp_path):
     (tmp_path / "en.txt").write_text("The first of two texts.\n\nAnd the second of them.\n")
     (tmp_path / "fr.txt").write_text("Le dernier des trois textes.")
     files = ("--tasks", tmp_path / "en.txt", "--tasks", tmp_path / "fr.txt")
-    invoke("measure", model, *files, "--max-new-tokens", 0, "--out", tmp_path)
+    invoke("measure", tiny_folder, *files, "--max-new-tokens", 0, "--out", tmp_path)
     stored = open_run(tmp_path / "problems")
     assert stored["category"].tolist() == ["en", "en", "fr"] and not stored["response_length"].any()
     assert (
@@ -146,10 +143,10 @@ def test_texts_are_read_as_they_are(model, tmp_path):
     )
 
 
-def test_one_suites_failure_does_not_skip_the_next(model, tmp_path):
+def test_one_suites_failure_does_not_skip_the_next(tiny_folder, tmp_path):
     (tmp_path / "ood").write_text("A file is in the way.")
     suites = ("--suite", "ood", *SMALL)
-    result = invoke("measure", model, *suites, "--out", tmp_path, catch_exceptions=True)
+    result = invoke("measure", tiny_folder, *suites, "--out", tmp_path, catch_exceptions=True)
     assert "Could not record ood" in result.stderr and "1 of 2 suites" in str(result.exception)
     assert len(open_run(tmp_path / "phase")["id"]) == 3
 
@@ -165,12 +162,12 @@ def test_a_loop_is_cut_where_it_starts_to_repeat():
     assert unlooped_length([1, 2, 3, *range(10, 40), 1, 2, 3]) == 36
 
 
-def test_watch_when_piped_writes_the_recorded_text_and_saves_its_trajectory(model, tmp_path):
+def test_watch_when_piped_writes_the_recorded_text_and_saves_its_trajectory(tiny_folder, tmp_path):
     (tmp_path / "one.csv").write_text("prompt\nWhat is a ratio?\n")
-    invoke("measure", model, "--tasks", tmp_path / "one.csv", "--max-new-tokens", 40, "--out", tmp_path)
+    invoke("measure", tiny_folder, "--tasks", tmp_path / "one.csv", "--max-new-tokens", 40, "--out", tmp_path)
     stored = open_run(tmp_path / "problems")
     saving = ("--data", tmp_path / "t.json", "--figure", tmp_path / "t.png")
-    result = invoke("watch", model, "What is a ratio?", "--max-new-tokens", 40, *saving)
+    result = invoke("watch", tiny_folder, "What is a ratio?", "--max-new-tokens", 40, *saving)
     data = json.loads((tmp_path / "t.json").read_text())
     assert len(data["pieces"]) == stored["response_length"][0] > 16
     assert "\x1b" not in result.stdout and "tokens, mean α" in result.stderr
