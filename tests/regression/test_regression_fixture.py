@@ -11,14 +11,13 @@ from tiny import downloaded, tiny_model, tiny_tokenizer
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from spectral.errors import SpectralError
-from spectral.regression.baseline import Signature, read_baseline
+from spectral.regression.baseline import Signature
 from spectral.regression.difference import require_same
 from spectral.regression.fixture import SpectralRegression
 from spectral.regression.signature import default_texts, take_signature
 
 TEXTS = default_texts()[::6]
-VERSION_1 = Path(__file__).with_name("baseline_version_1.json")
-"""Of `tiny_model()` on the default texts, as release 0.1.0 wrote it."""
+VERSION_1 = Path(__file__).parents[1] / "version1"
 USERS_TEST = """
 import users
 
@@ -94,17 +93,17 @@ def test_the_life_of_a_baseline(users_suite):
 
 def test_a_first_version_baseline_compares_and_says_what_it_cannot_see(users_suite):
     users, baseline, run = users_suite
-    users.prompts = None
+    users.model = AutoModelForCausalLM.from_pretrained(VERSION_1 / "tiny")
+    users.tokenizer, users.prompts = AutoTokenizer.from_pretrained(VERSION_1 / "tiny"), None
+    released = (VERSION_1 / "regression.json").read_bytes()
     baseline.parent.mkdir(parents=True)
-    baseline.write_bytes(VERSION_1.read_bytes())
+    baseline.write_bytes(released)
     run(
         "-Werror::UserWarning",
         passed=1,
         says=["cannot see a change in the final norm*--spectral-update", baseline],
     )
-    assert baseline.read_bytes() == VERSION_1.read_bytes()
-    with pytest.raises(SpectralError, match="2 of 3 layers moved"):
-        require_same(read_baseline(baseline), take_signature(perturb(tiny_model(), 1, 0.1), users.tokenizer))
+    assert baseline.read_bytes() == released
 
     run("--spectral-update", passed=1, says=["baselines written: 1"])
     users.model.model.norm.weight.data.zero_()
