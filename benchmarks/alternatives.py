@@ -8,6 +8,7 @@ import torch
 
 STOCK = "batched svdvals"
 LOOP = "svdvals, a layer at a time"
+WINDOW = 10
 
 
 def slope(values):
@@ -32,14 +33,14 @@ def stock(states):
     return slope(torch.linalg.svdvals(matrices.mT if states.shape[-2] < states.shape[-1] else matrices))
 
 
-def stock_windows(states, window=10):
+def stock_windows(states):
     """Unfolded a layer at a time, which keeps the copies small."""
-    return [stock(layer.unfold(-2, window, 1).mT) for layer in states]
+    return [stock(layer.unfold(-2, WINDOW, 1).mT) for layer in states]
 
 
-def printed_windows(states, window=10):
+def printed_windows(states):
     """As `stock_windows`, but centred in float16, as the paper did it."""
-    unfolded = (layer.half().unfold(-2, window, 1).mT for layer in states)
+    unfolded = (layer.half().unfold(-2, WINDOW, 1).mT for layer in states)
     return [slope(torch.linalg.svdvals((x - x.mean(-2, keepdim=True)).float().mT)) for x in unfolded]
 
 

@@ -58,7 +58,7 @@ LOOPS = {
 }
 
 
-def twin_of(model):
+def copy_of(model):
     """Modules of its own around the same weights."""
     return copy.deepcopy(model, {id(weight): weight for weight in model.parameters()})
 
@@ -77,7 +77,7 @@ def take_turns(models, ids, tokens, order):
 
 def time_monitors(benchmark, model, name, *, batch, tokens, rounds, live=False):
     """Stores a `MonitorRace`. `live` adds a monitor that is read after every token."""
-    models = {loop: twin_of(model) for loop in LOOPS if live or loop != LIVE}
+    models = {loop: copy_of(model) for loop in LOOPS if live or loop != LIVE}
     order, generator, seconds = random.Random(0), torch.Generator().manual_seed(0), defaultdict(list)
     # §5.4's own figure is for one SVD a layer on a whole inference, with no windows.
     whole = torch.randn(len(decoder(model)[1]), PAPERS_TOKENS, model.config.hidden_size, device=model.device)

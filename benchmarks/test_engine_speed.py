@@ -1,5 +1,7 @@
 """The engine against stock calls and peer libraries, and the machine's own limits."""
 
+from functools import partial
+
 import alternatives
 import numpy as np
 import pytest
@@ -111,12 +113,14 @@ def test_windows_by_the_papers_estimator(race, device):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_matrix_products(race, device, dtype):
     x = torch.randn(2048, 2048, dtype=getattr(torch, dtype), device=device)
-    product = lambda: x @ x  # noqa: E731
-    if device.type == "cpu":  # In the library that our own code uses for this type.
-        y = x.to_mkldnn() if dtype == "float32" else x.numpy().copy()
-        product = (
-            (lambda: torch.nn.functional.linear(y, y)) if dtype == "float32" else lambda: np.dot(x.numpy(), y)
-        )
+    # In the library that our own code uses for this device and type.
+    if device.type != "cpu":
+        product = partial(torch.matmul, x, x)
+    elif dtype == "float32":
+        packed = x.to_mkldnn()
+        product = partial(torch.nn.functional.linear, packed, packed)
+    else:
+        product = partial(np.dot, x.numpy(), x.numpy().copy())
     race(f"Matrix product, {dtype}", product, limit="GFLOP/s", amount=2 * 2048**3 / 1e9)
 
 

@@ -99,10 +99,10 @@ def test_attention_in_place(race, downloaded):
     """What `InPlace` earns over the kernel that every device can use, with all else the same."""
     model = Model(downloaded("smolit135m"), Settings(device="cpu"))
     prompts = [encode(model.tokenizer, "chat", task["prompt"]).prompt for task in few_shot(16)]
-    assert model.network is not None  # Loading is not timed.
+    network = model.network  # Loading is not timed.
 
     def generate():
-        decoding.generate(model.network, prompts, [24] * len(prompts), ())
+        decoding.generate(network, prompts, [24] * len(prompts), ())
 
     def gathered():
         with patch.object(attention, "InPlace", lambda group, shape, _: kernels.Gathered(group, shape)):
