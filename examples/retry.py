@@ -15,14 +15,13 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import spectral
-from spectral.live.predictor import Predictor
 from spectral.models.prompts import encode
 
 
 def attempts(
     model: Any,
     prompt: list[int],
-    predictor: Predictor,
+    predictor: spectral.Predictor,
     enough: float = 0.5,
     tries: int = 4,
     tokens: int = 200,
@@ -48,7 +47,7 @@ def attempts(
 
 def main(name: str, predictor_file: str, question: str) -> None:
     """Prints each attempt's chance, and the best response."""
-    predictor = Predictor.load(predictor_file)
+    predictor = spectral.Predictor.load(predictor_file)
     model = AutoModelForCausalLM.from_pretrained(name, dtype=predictor.precision)
     tokenizer = AutoTokenizer.from_pretrained(name)
     tried = attempts(model, encode(tokenizer, predictor.format, question).prompt, predictor)
