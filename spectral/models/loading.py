@@ -84,7 +84,9 @@ class Model:
     def batch_rows(self, tokens: int) -> int:
         """How many sequences of this length to run together."""
         self._require_room(free=False)
-        planned = memory.batch_rows(self.footprint, tokens, self.device, self.settings.device_map)
+        planned = memory.batch_rows(
+            self.footprint, tokens, self.device, spread=bool(self.settings.device_map)
+        )
         return self.settings.batch_size or planned
 
     @cached_property
@@ -136,8 +138,7 @@ class Model:
 
     @property
     def _limits(self) -> dict[int | str, int] | None:
-        strategy = self.settings.device_map
-        return memory.weight_limits(self.footprint, self.device, strategy) if strategy else None
+        return memory.weight_limits(self.footprint, self.device) if self.settings.device_map else None
 
     def _pretrained(self) -> Any:
         network, report = AutoModelForCausalLM.from_pretrained(

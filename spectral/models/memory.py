@@ -103,7 +103,7 @@ def require(name: str, weights: int, room: int, precision: str, device: torch.de
         )
 
 
-def batch_rows(needs: Footprint, tokens: int, device: torch.device, device_map: str | None = None) -> int:
+def batch_rows(needs: Footprint, tokens: int, device: torch.device, *, spread: bool) -> int:
     """How many sequences of this length to run together.
 
     It goes by total memory and not by what is free, so that every process plans the same batches.
@@ -113,37 +113,30 @@ def batch_rows(needs: Footprint, tokens: int, device: torch.device, device_map: 
         rows = budget // (tokens * needs.token)
     else:
         total, weights = memory(device)[1], needs.weights
-        if device_map:
-            holder = _holder(device_map)
-            total, weights = _gpus()[holder][1], min(weights, _shares(needs, device_map)[holder])
+        if spread:  # The first GPU gets the embedding, and so gathers every block's states.
+            total, weights = _gpus()[0][1], min(weights, _shares(needs)[0])
         room = total * _USABLE - weights - needs.working
         # One row is kept for the finished transcript, which is copied out to be measured.
         rows = room // (tokens * needs.token) - 1
     return max(1, min(MOST_ROWS, int(rows)))
 
 
-def weight_limits(needs: Footprint, device: torch.device, device_map: str) -> dict[int | str, int] | None:
+def weight_limits(needs: Footprint, device: torch.device) -> dict[int | str, int] | None:
     """The most weights that a device map may put on each GPU and on the host. None where there is no GPU."""
     if on_host(device):
         return None
     limits: dict[int | str, int] = {
         index: max(0, min(share, free - needs.working))
-        for index, (share, (free, _)) in enumerate(zip(_shares(needs, device_map), _gpus(), strict=True))
+        for index, (share, (free, _)) in enumerate(zip(_shares(needs), _gpus(), strict=True))
     }
     return limits | {"cpu": int(psutil.virtual_memory().available * _USABLE)}
 
 
-def _holder(device_map: str) -> int:
-    """The GPU that gets the embedding, and so gathers every block's states."""
-    return 1 if device_map == "balanced_low_0" and torch.cuda.device_count() > 1 else 0
-
-
-def _shares(needs: Footprint, device_map: str) -> list[int]:
-    """The most weights on each GPU. The holder takes an even share, and more only if the others cannot."""
-    holder = _holder(device_map)
+def _shares(needs: Footprint) -> list[int]:
+    """The most weights on each GPU. The first takes an even share, and more only if the others cannot."""
     shares = [max(0.0, total * _USABLE - needs.working - _LEAST_BATCH_BYTES) for _, total in _gpus()]
-    weights, later = needs.weights * _UNEVEN, shares[holder + 1 :]
-    shares[holder] = min(shares[holder], max(weights / (len(later) + 1), weights - sum(later)))
+    weights, later = needs.weights * _UNEVEN, shares[1:]
+    shares[0] = min(shares[0], max(weights / (len(later) + 1), weights - sum(later)))
     return [int(share) for share in shares]
 
 

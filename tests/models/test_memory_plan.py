@@ -84,17 +84,14 @@ def test_so_does_any_other_length(on_cards, tokens):
 
 
 @pytest.mark.parametrize(
-    ("cards", "device_map", "holder"),
+    ("cards", "device_map"),
     [
-        ([CARD] * 8, "auto", 0),
-        ([CARD // 2, 4 * CARD], "sequential", 0),
-        ([CARD // 2], "auto", 0),
-        ([4 * CARD, CARD // 2, CARD], "balanced_low_0", 1),
+        ([CARD] * 8, "auto"),
+        ([CARD // 2, 4 * CARD], "sequential"),
+        ([CARD // 2], "auto"),
     ],
 )
-def test_a_device_maps_batch_fits_the_card_that_gathers_the_states(
-    on_cards, monkeypatch, cards, device_map, holder
-):
+def test_a_device_maps_batch_fits_the_card_that_gathers_the_states(on_cards, monkeypatch, cards, device_map):
     model, given = on_cards(*cards, device_map=device_map), {}
 
     def load(folder, **options):
@@ -107,8 +104,8 @@ def test_a_device_maps_batch_fits_the_card_that_gathers_the_states(
     model.network.eval()
     limits, rows = given["max_memory"], model.batch_rows(570)
     assert given["device_map"] == device_map and sum(limits.values()) > WEIGHTS
-    assert rows >= 8 and min(WEIGHTS, limits[holder]) + beside_the_weights(rows, 570) < 0.86 * cards[holder]
-    assert limits[holder] > 2 * VOCABULARY * HIDDEN, "the embedding must fit the card that was planned for"
+    assert rows >= 8 and min(WEIGHTS, limits[0]) + beside_the_weights(rows, 570) < 0.86 * cards[0]
+    assert limits[0] > 2 * VOCABULARY * HIDDEN, "the embedding must fit the card that was planned for"
 
 
 def test_a_shortage_inside_a_cuda_library_is_a_shortage():
