@@ -19,6 +19,7 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from spectral.models.cache import Pool
 from spectral.models.forward import Forward
 from spectral.models.kernels import Gathered, InPlace, Segment, Shape
+from spectral.models.memory import MOST_GATHERED
 
 FAMILIES = (
     *("cohere2", "gemma", "gemma3_text", "glm4", "gpt2", "gpt_neox", "granite", "llama", "ministral3"),
@@ -27,8 +28,6 @@ FAMILIES = (
 )
 """Architectures whose tokens meet only in plain causal attention, whole or in a window. Each is tested."""
 _NAME = "spectral"
-_MOST_GATHERED = 2**26
-"""Numbers of a layer's keys that are copied at once. Rows that share a prefix each get a copy of it."""
 _DENSE_PREFIX = 256
 """From this many pairs of a row and a token of its prefix, a dense product repays its fixed cost."""
 
@@ -124,7 +123,8 @@ def _by_size(segments: Sequence[Segment], shape: Shape) -> list[list[Segment]]:
     for one in sorted(segments, key=lambda one: (-one.count, -len(one.slots))):
         longest, needed = max(longest, len(one.slots)), needed + one.count * len(one.slots)
         gathered = (len(groups[-1]) + 1) * longest if groups else 0
-        too_large = gathered * shape.key_heads * shape.size > _MOST_GATHERED
+        # Rows that share a prefix each get a copy of it.
+        too_large = gathered * shape.key_heads * shape.size > MOST_GATHERED
         if not groups or too_large or gathered * groups[-1][0].count > 1.25 * needed + call:
             groups.append([])
             longest, needed = len(one.slots), one.count * len(one.slots)

@@ -15,10 +15,10 @@ PASS_TOKENS = 1024
 """The most tokens in one forward pass: enough to keep a processor busy, and few enough for their logits."""
 MOST_ROWS = 128
 """The most sequences that run together, unless the user sets the batch size."""
-_SCORED_TOKENS = 128
-"""Positions whose logits are scored together, in four float32 arrays."""
-_GATHERED = 2 * 2**26
-"""The most of a layer's keys and values that attention copies at once."""
+SCORED_TOKENS = 128
+"""The most positions whose logits are scored together, in four float32 arrays."""
+MOST_GATHERED = 2**26
+"""Numbers of a layer's keys, and as many of its values, that attention copies at once."""
 _HOST_BATCH_BYTES = 4.5e9
 """Larger batches gain little on a CPU, and this keeps a 1B model in float32 under 10 GB.
 
@@ -61,8 +61,8 @@ def footprint(config: Any, weights: int, itemsize: int) -> Footprint:
     # Every block's output may be held, and again when they are stacked. An MLP holds three wide arrays, and a
     # model that caps its logits two of those.
     numbers = 2 * len(layers) * config.hidden_size + 3 * widest + 2 * config.vocab_size
-    forward = PASS_TOKENS * numbers * itemsize + _SCORED_TOKENS * config.vocab_size * 4 * 4
-    return Footprint(weights, token * itemsize, forward, _GATHERED * itemsize)
+    forward = PASS_TOKENS * numbers * itemsize + SCORED_TOKENS * config.vocab_size * 4 * 4
+    return Footprint(weights, token * itemsize, forward, 2 * MOST_GATHERED * itemsize)
 
 
 def _cached(layer: Any) -> int:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from spectral.errors import SpectralError
+from spectral.models.memory import SCORED_TOKENS
 
 Tokens = Sequence[int]
 _OPEN = -1
@@ -73,7 +74,7 @@ def score(logits: Tensor | None, places: Sequence[tuple[Row, int]], ends: Collec
         return
     known = torch.tensor([row.following(position) for row, position in places], device=logits.device)
     # Each temporary is as wide as the vocabulary, and on a CPU should stay in the processor's cache.
-    step = 8 if logits.is_cpu else 128
+    step = 8 if logits.is_cpu else SCORED_TOKENS
     found = torch.cat([_scores(*part) for part in zip(logits.split(step), known.split(step), strict=True)])
     for (row, _), (token, logprob, entropy) in zip(places, found.tolist(), strict=True):
         row.take(int(token), logprob, entropy, ends)

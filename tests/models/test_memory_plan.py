@@ -8,7 +8,7 @@ from tiny import tiny_tokenizer
 from transformers import AutoModelForCausalLM, Qwen2Config
 
 from spectral.engine.arrays import WORKSPACE_BYTES
-from spectral.models import attention, memory
+from spectral.models import memory
 from spectral.models.loading import Model
 from spectral.models.settings import Settings
 from spectral.models.source import Source, locate
@@ -48,7 +48,7 @@ def beside_the_weights(rows, tokens):
     """For a pool of this many rows of this length, and one more transcript that is being measured."""
     states = (rows + 1) * tokens * LAYERS * HIDDEN * 2
     cache = rows * tokens * LAYERS * 2 * KEYS * 2
-    gathered = 2 * attention._MOST_GATHERED * 2
+    gathered = 2 * memory.MOST_GATHERED * 2
     logits = memory.PASS_TOKENS * VOCABULARY * 2 + 128 * VOCABULARY * 4 * 4
     activations = memory.PASS_TOKENS * (LAYERS * HIDDEN + 3 * INNER) * 2
     return states + cache + gathered + logits + activations + WORKSPACE_BYTES
