@@ -93,10 +93,15 @@ def _gpus() -> list[tuple[int, int]]:
     return [torch.cuda.mem_get_info(index) for index in range(torch.cuda.device_count())]
 
 
+def lighter_precision(precision: str) -> str:
+    """One of a list of remedies for a lack of memory; empty if the precision is already 16 bits."""
+    return "a 16-bit precision (which moves α), " if precision == "float32" else ""
+
+
 def require(name: str, weights: int, room: int, precision: str, device: torch.device) -> None:
     """Refuses weights that do not fit in `room`."""
     if weights * 1.05 > room:
-        lighter = "a 16-bit precision (which moves α), " if precision == "float32" else ""
+        lighter = lighter_precision(precision)
         raise SpectralError(
             f"{name} needs {weights / 1e9:.1f} GB of memory for its {precision} weights, and {device} has "
             f"{room / 1e9:.1f} GB. Try {lighter}a device map over several GPUs, or a larger machine."

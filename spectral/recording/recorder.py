@@ -12,7 +12,7 @@ from spectral.errors import SpectralError
 from spectral.evidence.store import Report
 from spectral.models import decoding, prompts
 from spectral.models.loading import Model, release_memory
-from spectral.models.memory import MOST_ROWS, is_out_of_memory, on_host
+from spectral.models.memory import MOST_ROWS, is_out_of_memory, lighter_precision, on_host
 from spectral.models.prefixes import shared_prefixes
 from spectral.models.rows import Room, Row
 from spectral.tasks.task import Task
@@ -124,7 +124,7 @@ class Recorder:
 
     def _shortage(self, task: int) -> SpectralError:
         fewer = "fewer new tokens, " if self.limits[task] else ""
-        lighter = "a 16-bit precision (which moves α), " if self.model.precision == "float32" else ""
+        lighter = lighter_precision(self.model.precision)
         return SpectralError(
             f"{self.model.device} ran out of memory with one task at a time. The longest left is "
             f"{self.tasks[task].id}, of up to {self.lengths[task]:,} tokens. Unless another program holds "
