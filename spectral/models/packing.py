@@ -12,6 +12,17 @@ _OPS = torch.ops.mkldnn
 _TYPICAL_ROWS = 64
 
 
+def has_onednn() -> bool:
+    """Whether this torch has oneDNN, and the private operators that reach it."""
+    needed = ("_reorder_linear_weight", "_linear_pointwise")
+    return torch.backends.mkldnn.is_available() and all(hasattr(_OPS, name) for name in needed)
+
+
+def onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """What `nn.functional.linear` gives, for a plain or a packed weight."""
+    return _OPS._linear_pointwise(inputs, weight, bias, "none", [], "")
+
+
 class PackedLinear(nn.Module):
     """Stands in for an `nn.Linear`."""
 
@@ -30,7 +41,7 @@ class PackedLinear(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         """What the linear layer would give."""
-        return _OPS._linear_pointwise(inputs, self._packed, self.bias, "none", [], "")
+        return onednn_linear(inputs, self._packed, self.bias)
 
 
 def pack_linears(module: nn.Module) -> None:
@@ -39,8 +50,7 @@ def pack_linears(module: nn.Module) -> None:
     The public route, `to_mkldnn`, lays the weights out again at every call and gains half as much; these
     are the operators that `torch.compile` itself uses.
     """
-    needed = ("_reorder_linear_weight", "_linear_pointwise")
-    if not (torch.backends.mkldnn.is_available() and all(hasattr(_OPS, name) for name in needed)):
+    if not has_onednn():
         return
     for name in [name for name, _ in module.named_children()]:
         child = getattr(module, name)

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from spectral.models.packing import has_onednn, onednn_linear
+
 _FEWEST_ROWS = 16
 
 
@@ -25,16 +27,12 @@ class QuickProducts(TorchFunctionMode):
         options: Mapping[str, Any] | None = None,
     ) -> Any:
         if function is nn.functional.linear and not options and _suits(*arguments):
-            return _linear(*arguments)
+            return onednn_linear(*arguments)
         if function is torch.addmm and not options and len(arguments) == 3:  # GPT-2's layers.
             bias, inputs, weight = arguments
             if _suits(inputs, weight.T, bias):
-                return _linear(inputs, weight.T, bias)
+                return onednn_linear(inputs, weight.T, bias)
         return function(*arguments, **(options or {}))
-
-
-def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
 
 
 def _suits(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> bool:
@@ -49,6 +47,6 @@ def _suits(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> bool:
     )
     if not plain or weight.ndim != 2 or (bias is not None and bias.shape != weight.shape[:1]):
         return False
-    wanted = torch.backends.mkldnn.is_available() and bool(torch.backends.mkldnn.enabled)
+    wanted = has_onednn() and bool(torch.backends.mkldnn.enabled)
     only_values = not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"))
     return wanted and only_values and inputs.shape[:-1].numel() >= _FEWEST_ROWS

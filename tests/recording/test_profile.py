@@ -174,3 +174,11 @@ def test_quick_products_leave_gradients_and_mixed_precision_to_torch():
         with torch.no_grad(), torch.autocast("cpu"):
             assert layer(inputs).dtype == torch.bfloat16
     assert layer.bias.grad.tolist() == [40] * 4
+
+
+def test_a_torch_without_the_private_operators_multiplies_as_usual(monkeypatch):
+    monkeypatch.setattr("spectral.models.packing._OPS", object())
+    layer, inputs = torch.nn.Linear(8, 4), torch.ones(2, 20, 8)
+    with torch.no_grad(), QuickProducts():
+        found = layer(inputs)
+    torch.testing.assert_close(found, layer(inputs))
