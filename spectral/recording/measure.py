@@ -11,9 +11,9 @@ from spectral.evidence.spans import Landmarks, spans, spans_by_the_paper, unloop
 from spectral.models import prompts
 from spectral.models.decoding import Transcript
 from spectral.recording.recorder import Numbers
-from spectral.recording.signals import answer_signals, signals
+from spectral.recording.signals import answer_signals
 from spectral.recording.spectra import overflow, paper_spectra, span_spectra
-from spectral.recording.tracks import paper_tracks, window_track
+from spectral.recording.tracks import checkpoints, paper_tracks, window_track
 from spectral.tasks.guessing import guess_rate
 from spectral.tasks.labels import label
 from spectral.tasks.task import Suite
@@ -78,7 +78,7 @@ class Measurement:
         }
         if not np.isfinite(numbers["logprobs"]).all():
             raise overflow(transcript)
-        numbers |= signals(self.suite.name, transcript, marks)
+        numbers["checkpoints"] = checkpoints(transcript)
         if self.wants_signals:
             numbers |= answer_signals(transcript, marks)
         if self.suite.name == "dynamics":

@@ -8,9 +8,17 @@ from torch.nn.functional import normalize
 
 from spectral.engine.printed import printed_window_alpha
 from spectral.engine.windows import WINDOW, window_alpha
+from spectral.evidence.checkpoints import CHECKPOINTS, checkpoint_features
 from spectral.evidence.spans import tracked_layers
 from spectral.models.decoding import Transcript
 from spectral.recording.recorder import Numbers
+
+
+def checkpoints(transcript: Transcript) -> np.ndarray:
+    """The predictor's features: (checkpoints, layers)."""
+    prompt_length = len(transcript.prompt)
+    early = window_track(transcript.states[:, : prompt_length + max(CHECKPOINTS)])
+    return checkpoint_features(early, prompt_length).astype(np.float32)
 
 
 def paper_tracks(transcript: Transcript) -> Numbers:
