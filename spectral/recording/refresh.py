@@ -128,8 +128,7 @@ class _Refresh:
         return self._read_again(old, report) if self._reads_all else self._regraded(old, report)
 
     def _read(self, rows: list[int], report: Report) -> dict[str, np.ndarray]:
-        by_row = {numbers["index"]: numbers for numbers in self._recorder.record(rows, report)}
-        return stacked([by_row[row] for row in rows])
+        return stacked(self._recorder.record(rows, report))
 
     def _read_again(self, old: dict[str, np.ndarray], report: Report) -> Arrays:
         new = self._read(old["index"].tolist(), report)
