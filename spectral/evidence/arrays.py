@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 from spectral.errors import SpectralError
-from spectral.evidence.spans import SPANS, paper_spans, spans_by_the_paper
+from spectral.evidence.spans import PAPER_SPANS, SPANS, spans_by_the_paper
 
 OF_SINGULAR_VALUES = ("effective_rank", "spectral_entropy", "participation_ratio", "matrix_entropy")
 SUMMARIES = (*OF_SINGULAR_VALUES, "uncentred_entropy", "first_token_ratio")
@@ -20,7 +20,7 @@ _BEFORE_THE_ANSWER = (
 _OTHERS = (
     *("entropies", "thinking", "guess_rate", "windows", "paper_windows", "layer_similarity"),
     *(f"{name}.whole" for name in SUMMARIES),
-    *(f"{name}.{span}" for name in OF_SINGULAR_VALUES for span in paper_spans(0, 0)),
+    *(f"{name}.{span}" for name in OF_SINGULAR_VALUES for span in PAPER_SPANS),
     *(f"{name}.{span}" for name in ("paper_alpha", "paper_r2") for span in spans_by_the_paper("phase")),
 )
 

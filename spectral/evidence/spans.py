@@ -62,14 +62,14 @@ def spans(marks: Landmarks) -> dict[str, tuple[int, int]]:
 
 
 SPANS = tuple(spans(Landmarks(0, 0, 0, 0, 0)))
-_THREE = tuple(paper_spans(0, 0))
-_GRADED = (*_THREE, "whole_before_answer")
+PAPER_SPANS = tuple(paper_spans(0, 0))
+_GRADED = (*PAPER_SPANS, "whole_before_answer")
 _USUAL = {
-    "phase": (*_THREE, "prompt_tail", "response_unlooped", "prompt_matched", "response_matched"),
+    "phase": (*PAPER_SPANS, "prompt_tail", "response_unlooped", "prompt_matched", "response_matched"),
     "problems": _GRADED,
     "ood": _GRADED,
 }
-_BY_THE_PAPER = {"phase": (*_THREE, "response_unlooped"), "problems": ("whole", "response")}
+_BY_THE_PAPER = {"phase": (*PAPER_SPANS, "response_unlooped"), "problems": ("whole", "response")}
 _BY_THE_PAPER["ood"] = _BY_THE_PAPER["problems"]
 _TRACKED = (0, 9, 18, 27, 35)
 """The layers whose windows the paper follows, of 36."""
@@ -77,7 +77,7 @@ _TRACKED = (0, 9, 18, 27, 35)
 
 def usual_spans(suite: str) -> tuple[str, ...]:
     """The spans that a run of this suite stores by default. Refreshing adds the others."""
-    return _USUAL.get(suite, _THREE)
+    return _USUAL.get(suite, PAPER_SPANS)
 
 
 def spans_by_the_paper(suite: str) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from spectral.engine.printed import printed_spans
 from spectral.engine.spans import Span, fit_spans
 from spectral.errors import SpectralError
 from spectral.evidence.arrays import OF_SINGULAR_VALUES, SUMMARIES
-from spectral.evidence.spans import paper_spans
+from spectral.evidence.spans import PAPER_SPANS
 from spectral.models.capture import precision_name
 from spectral.models.decoding import Transcript
 from spectral.recording.recorder import Numbers
@@ -35,7 +35,7 @@ def span_spectra(transcript: Transcript, named: Mapping[str, Span]) -> Numbers:
     numbers: Numbers = {}
     for (name, (start, stop)), fit in zip(named.items(), fits, strict=True):
         measured = {"alpha": fit.alpha, "r2": fit.r2}
-        if name in paper_spans(0, 0):
+        if name in PAPER_SPANS:
             measured |= {
                 measure: getattr(fit, measure) for measure in ("singular_values", *OF_SINGULAR_VALUES)
             }
