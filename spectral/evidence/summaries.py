@@ -26,6 +26,12 @@ def stored_spans(run: Run) -> list[str]:
     return [name.removeprefix("alpha.") for name in run.arrays if name.startswith("alpha.")]
 
 
+def stored_landmarks(run: Run) -> list[Landmarks]:
+    """Those of each task of a model's run."""
+    columns = (run[field.name].tolist() for field in fields(Landmarks))
+    return [Landmarks(*task) for task in zip(*columns, strict=True)]
+
+
 def summaries(run: Run) -> dict[str, np.ndarray]:
     """Each (tasks, layers), by `<name>.<span>`. A run that stores none has those of its singular values."""
     found: dict[str, np.ndarray] = {}
@@ -67,8 +73,7 @@ def has_prompts(run: Run) -> bool:
 
 def token_counts(run: Run, names: Iterable[str]) -> dict[str, Counts]:
     """The counts of each named span. A run that does not store its distinct tokens has its token ids."""
-    marks = zip(*(run[field.name].tolist() for field in fields(Landmarks)), strict=True)
-    by_task = [spans(Landmarks(*task)) for task in marks]
+    by_task = [spans(marks) for marks in stored_landmarks(run)]
     counts = {}
     for name in names:
         bounds = [task[name] for task in by_task]

@@ -1,6 +1,6 @@
 """Recording a model's untrained twin on the transcripts of one of the model's own runs."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 
 from spectral.engine.fit import ESTIMATOR
 from spectral.engine.windows import WINDOW
@@ -9,10 +9,9 @@ from spectral.evidence.arrays import follows_the_answer
 from spectral.evidence.format import Run, refresh_command
 from spectral.evidence.index import twin_folder
 from spectral.evidence.protocol import SPANS_VERSION
-from spectral.evidence.spans import Landmarks
 from spectral.evidence.staleness import require_current
 from spectral.evidence.store import record_into
-from spectral.evidence.summaries import has_prompts
+from spectral.evidence.summaries import has_prompts, stored_landmarks
 from spectral.models.decoding import Transcript
 from spectral.models.loading import Model
 from spectral.models.prompts import Encoded
@@ -33,10 +32,10 @@ def record_twin(run: Run, twin: Model) -> Run:
         command = refresh_command(run.manifest, run.path)
         raise SpectralError(f"{run.path} was shipped without its prompts. To restore them: {command} --all")
     encoded = [Encoded(prompt, 0, False, response) for prompt, response in stored_transcripts(run)]
+    marks = stored_landmarks(run)
 
     def numbers(row: int, transcript: Transcript) -> Numbers:
-        marks = Landmarks(*(int(run[field.name][row]) for field in fields(Landmarks)))
-        spectra = spectra_of(transcript, marks, run.manifest.suite)
+        spectra = spectra_of(transcript, marks[row], run.manifest.suite)
         # A twin outlasts its run's grader, so it keeps nothing that depends on where the answer is.
         return {name: run[name][row] for name in _COPIED} | {
             name: values for name, values in spectra.items() if not follows_the_answer(name)
