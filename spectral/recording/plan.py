@@ -22,7 +22,7 @@ from spectral.progress import console
 from spectral.recording.measure import Measurement
 from spectral.recording.recorder import Numbers, Recorder
 from spectral.recording.spectra import overflow
-from spectral.recording.transcripts import tokens_digest
+from spectral.recording.tokens import tokens_digest
 from spectral.tasks.labels import GRADER
 from spectral.tasks.task import PROMPTS, Suite
 

@@ -30,7 +30,7 @@ from spectral.models.prompts import Encoded
 from spectral.recording.measure import Measurement
 from spectral.recording.plan import WITNESS, encode_suite, model_plan, protocol_of, stacked
 from spectral.recording.recorder import Recorder
-from spectral.recording.transcripts import stored_transcripts, was_given
+from spectral.recording.tokens import stored_transcripts, was_given
 from spectral.tasks.task import Suite
 
 _FITTING = {"spans", "estimator", "window"}

@@ -12,7 +12,7 @@ from spectral.evidence.spans import paper_spans
 from spectral.evidence.summaries import has_prompts
 from spectral.models.decoding import read
 from spectral.models.prompts import Encoded
-from spectral.recording.transcripts import stored_transcripts, was_given
+from spectral.recording.tokens import stored_transcripts, was_given
 
 TOLERANCE = {"float32": 1e-3, "float16": 0.15, "bfloat16": 0.5}
 """In 16 bits, decoding a token at a time and reading in one pass round differently."""

@@ -1,10 +1,8 @@
 """Opening a run's model and tasks again, in order to read its stored transcripts with no generating."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from spectral.digest import digest
 from spectral.errors import SpectralError
 from spectral.evidence.format import Run
 from spectral.evidence.staleness import todays_suite
@@ -17,9 +15,6 @@ from spectral.tasks.task import Suite
 
 if TYPE_CHECKING:
     from spectral.models.loading import Model
-    from spectral.models.prompts import Encoded
-
-Tokens = list[int]
 
 
 def model_of(run: Run, folder: Source | None, settings: Settings) -> tuple[Source, Settings]:
@@ -72,24 +67,3 @@ def suite_of(run: Run, settings: Settings) -> Suite:
             f"{run.path} was made on other tasks, or they were read in another way. {remedy} again."
         )
     return suite
-
-
-def stored_transcripts(run: Run) -> list[tuple[Tokens, Tokens]]:
-    """Each task's prompt and response. A shipped run on other people's tasks has -1 for their prompts."""
-    lengths = zip(run["tokens"], run["prompt_length"], run["response_length"], strict=True)
-    return [(ids[:split].tolist(), ids[split : split + more].tolist()) for ids, split, more in lengths]
-
-
-def tokens_digest(encoded: Sequence["Encoded"]) -> str:
-    """Of all that the model is given."""
-    return digest([(item.prompt, item.response) for item in encoded])
-
-
-def was_given(run: Run, encoded: Sequence["Encoded"]) -> bool:
-    """Whether the run's model was given exactly these tasks."""
-    if run.protocol.tokens is not None:
-        return run.protocol.tokens == tokens_digest(encoded)
-    pairs = zip(stored_transcripts(run), encoded, strict=True)
-    return all(
-        prompt == item.prompt and item.response in (None, response) for (prompt, response), item in pairs
-    )

@@ -18,7 +18,7 @@ from spectral.models.prompts import Encoded
 from spectral.recording.measure import spectra_of
 from spectral.recording.plan import recorded_by
 from spectral.recording.recorder import Numbers, Recorder
-from spectral.recording.transcripts import stored_transcripts, tokens_digest
+from spectral.recording.tokens import stored_transcripts, tokens_digest
 from spectral.tasks.task import Task
 
 _COPIED = ("id", "kind", "category")
