@@ -29,9 +29,9 @@ class Encoded:
         return len(self.prompt) + len(self.response or ())
 
 
-def encode(tokenizer: Any, style: PromptFormat, question: str, response: str | None = None) -> Encoded:
+def encode(tokenizer: Any, style: PromptFormat, question: str) -> Encoded:
     """A lone question as it is fed."""
-    return encode_task(tokenizer, style, Task("", question, response=response))
+    return encode_task(tokenizer, style, Task("", question))
 
 
 def encode_task(tokenizer: Any, style: PromptFormat, task: Task) -> Encoded:

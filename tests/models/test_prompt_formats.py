@@ -61,7 +61,7 @@ def test_a_logged_prompt_is_fed_as_it_was():
 
 def test_a_raw_prompt_keeps_its_newline_and_has_one_bos():
     tokenizer = letters()
-    encoded = encode(tokenizer, "raw", "<s>user: Hi\n", "Yo")
+    encoded = encode_task(tokenizer, "raw", Task("1", "<s>user: Hi\n", response="Yo"))
     assert (tokenizer.decode(encoded.prompt), tokenizer.decode(encoded.response)) == ("<s>user: Hi\n", "Yo")
 
 

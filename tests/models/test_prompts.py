@@ -5,11 +5,12 @@ from transformers import PreTrainedTokenizerFast
 
 from spectral.errors import SpectralError
 from spectral.models import prompts
+from spectral.tasks.task import Task
 
 
 def test_a_base_model_gets_the_plain_format_even_with_a_template():
     tokenizer = tiny_tokenizer(chat=True)
-    encoded = prompts.encode(tokenizer, "plain", "What is 2 + 3?", "It is 5.")
+    encoded = prompts.encode_task(tokenizer, "plain", Task("1", "What is 2 + 3?", response="It is 5."))
     assert tokenizer.decode(encoded.prompt) == "Question: What is 2 + 3?\nAnswer:"
     assert tokenizer.decode(encoded.prompt[encoded.question_start :]).lstrip().startswith("What")
     assert tokenizer.decode(encoded.response) == " It is 5."
@@ -32,7 +33,7 @@ def test_an_end_token_that_the_tokenizer_appends_is_dropped():
 
 def test_a_response_that_merges_with_the_prompt_keeps_all_its_text():
     tokenizer = tiny_tokenizer()
-    encoded = prompts.encode(tokenizer, "raw", "What is th", "e answer")
+    encoded = prompts.encode_task(tokenizer, "raw", Task("1", "What is th", response="e answer"))
     assert (tokenizer.decode(encoded.prompt), tokenizer.decode(encoded.response)) == (
         "What is th",
         "e answer",
@@ -46,7 +47,7 @@ def test_chat_without_a_template_is_refused():
 
 def test_pieces_join_to_the_text_across_split_characters():
     tokenizer = tiny_tokenizer()
-    encoded = prompts.encode(tokenizer, "raw", "日本語です", " 3 × 7 ≈ 二十一")
+    encoded = prompts.encode_task(tokenizer, "raw", Task("1", "日本語です", response=" 3 × 7 ≈ 二十一"))
     pieces = list(prompts.pieces(tokenizer, encoded.prompt, encoded.response))
     assert "".join(pieces) == " 3 × 7 ≈ 二十一" and len(pieces) == len(encoded.response)
 
