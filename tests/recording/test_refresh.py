@@ -17,6 +17,7 @@ from spectral.evidence.format import open_run
 from spectral.evidence.index import SHIPPED, Index, own_run, twin_of
 from spectral.evidence.spans import SPANS
 from spectral.models.loading import Model
+from spectral.models.rows import Row
 from spectral.models.settings import Settings
 from spectral.models.source import locate
 from spectral.recording import measure, plan
@@ -54,7 +55,11 @@ def next_grader(monkeypatch):
 
 
 def forbid_generating(monkeypatch):
-    monkeypatch.setattr("spectral.models.decoding.generate", None)
+    def only_read(prompt, response=(), limit=0, **options):
+        assert not limit, "a refresh generates nothing"
+        return Row(prompt, response, **options)
+
+    monkeypatch.setattr("spectral.recording.recorder.Row", only_read)
     monkeypatch.setattr("spectral.recording.refresh.record", None)
 
 
