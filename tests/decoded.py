@@ -8,7 +8,6 @@ import torch
 from tiny import VOCABULARY
 
 from spectral.models import padded, schedule
-from spectral.models.capture import decoder
 
 ENDS = frozenset(range(24))
 
@@ -18,15 +17,25 @@ def prompts_of(*lengths):
     return [[rng.randrange(24, VOCABULARY) for _ in range(length)] for length in lengths]
 
 
+def plain_blocks(model):
+    """Found by name, so that a mistake in the product's own search shows."""
+    (blocks,) = [
+        module
+        for name, module in model.named_modules()
+        if name.rpartition(".")[2] in ("layers", "h", "blocks") and "vis" not in name
+    ]
+    return blocks
+
+
 @torch.no_grad()
 def block_outputs(model, tokens):
     """Each block's output and the log-probabilities, from one unpadded pass with no cache."""
     caught = []
     hooks = [
         block.register_forward_hook(
-            lambda _m, _i, out: caught.append(out[0] if isinstance(out, tuple) else out)
+            lambda _m, _i, out: caught.append(out if torch.is_tensor(out) else out[0])
         )
-        for block in decoder(model)[1]
+        for block in plain_blocks(model)
     ]
     logits = model(torch.tensor([tokens]), use_cache=False).logits[0]
     for hook in hooks:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from architectures import ARCHITECTURES, REFUSED, build, tiny_config
+from decoded import block_outputs
 from tiny import tiny_tokenizer
 
 from spectral.engine.windows import WINDOW, window_alpha
@@ -31,32 +32,6 @@ def tokenizer():
     return tiny_tokenizer()
 
 
-def plain_blocks(model):
-    """Found by name, so that a mistake in the product's own search shows."""
-    (blocks,) = [
-        module
-        for name, module in model.named_modules()
-        if name.rpartition(".")[2] in ("layers", "h", "blocks") and "vis" not in name
-    ]
-    return blocks
-
-
-@torch.no_grad()
-def plain_pass(model, tokens):
-    """(layers, tokens, hidden) states and the log-probabilities, from one pass with no padding or cache."""
-    caught = []
-    hooks = [
-        block.register_forward_hook(
-            lambda _m, _i, out: caught.append(out if torch.is_tensor(out) else out[0])
-        )
-        for block in plain_blocks(model)
-    ]
-    logits = model(torch.tensor([tokens]), use_cache=False).logits[0]
-    for hook in hooks:
-        hook.remove()
-    return torch.cat(caught), logits.log_softmax(-1)
-
-
 def plain_generate(model, prompt, limit):
     ids = torch.tensor([prompt])
     options = {"max_new_tokens": limit, "do_sample": False, "eos_token_id": None}
@@ -75,7 +50,7 @@ def test_an_architecture_is_measured_rightly(name, tokenizer, tmp_path):
     generated = list(decoding.generate(model.network, PROMPTS, LIMITS, ()))
     read = list(decoding.read(model.network, list(zip(PROMPTS, responses, strict=True))))
     for prompt, response, *transcripts in zip(PROMPTS, responses, generated, read, strict=True):
-        states, scores = plain_pass(plain, prompt + response)
+        states, scores = block_outputs(plain, prompt + response)
         logprobs = [scores[at, token].item() for at, token in enumerate(response, len(prompt) - 1)]
         for transcript in transcripts:
             assert list(transcript.response) == response
@@ -84,7 +59,7 @@ def test_an_architecture_is_measured_rightly(name, tokenizer, tmp_path):
 
     with Monitor(plain, end_tokens=()) as monitor:
         assert plain_generate(plain, PROMPTS[0], LIMITS[0]) == responses[0]
-    fed, _ = plain_pass(plain, PROMPTS[0] + responses[0][:-1])
+    fed, _ = block_outputs(plain, PROMPTS[0] + responses[0][:-1])
     np.testing.assert_allclose(monitor.alpha[0, :, WINDOW - 1 :], window_alpha(fed), atol=1e-3)
 
     twin = Model(model.source, SETTINGS, twin=1).network

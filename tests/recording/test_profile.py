@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from decoded import block_outputs
 from tiny import tiny_model, tiny_tokenizer
 
 import spectral
@@ -26,16 +27,10 @@ def entropy(values):
     return -(shares * np.log(shares)).sum()
 
 
-def by_hand(model, blocks, ids):
+def by_hand(model, ids):
     """Plain hooks on one unpadded text, and a float64 SVD."""
-    outputs = []
-    hooks = [block.register_forward_hook(lambda _, __, output: outputs.append(output)) for block in blocks]
-    with torch.no_grad():
-        model(torch.tensor([ids]))
-    for hook in hooks:
-        hook.remove()
-    for layer, output in enumerate(outputs):
-        states = (output if torch.is_tensor(output) else output[0])[0].double().numpy()
+    outputs, _ = block_outputs(model, ids)
+    for layer, states in enumerate(outputs.double().numpy()):
         values = np.linalg.svdvals(states - states.mean(0))[: len(ids) - 1]
         values = values[values > 1e-6 * values[0]]
         x, y = np.log(np.arange(1, len(values) + 1)), np.log(values)
@@ -56,31 +51,31 @@ def by_hand(model, blocks, ids):
         }
 
 
-def assert_as_by_hand(table, model, blocks, tokenizer):
+def assert_as_by_hand(table, model, tokenizer):
     expected = pd.DataFrame(
         {"text": at} | row
         for at, text in enumerate(TEXTS)
-        for row in by_hand(model, blocks, tokenizer(text)["input_ids"])
+        for row in by_hand(model, tokenizer(text)["input_ids"])
     )
     pd.testing.assert_frame_equal(table, expected, check_dtype=False, rtol=2e-5, atol=0)
 
 
 @pytest.mark.parametrize(
-    ("family", "blocks", "padding", "batch_size"),
+    ("family", "padding", "batch_size"),
     [
-        ("llama", "model.layers", "left", None),
-        ("gpt2", "transformer.h", "right", 4),
-        ("gpt_neox", "gpt_neox.layers", None, None),
+        ("llama", "left", None),
+        ("gpt2", "right", 4),
+        ("gpt_neox", None, None),
     ],
 )
-def test_a_profile_is_what_hooks_and_a_float64_svd_give(family, blocks, padding, batch_size):
+def test_a_profile_is_what_hooks_and_a_float64_svd_give(family, padding, batch_size):
     model, tokenizer = tiny_model(family), tiny_tokenizer(bos=family == "llama")
     if padding:
         tokenizer.padding_side = padding
     else:
         tokenizer.pad_token = None
     table = spectral.profile(model, tokenizer, TEXTS, batch_size=batch_size)
-    assert_as_by_hand(table, model, model.get_submodule(blocks), tokenizer)
+    assert_as_by_hand(table, model, tokenizer)
 
 
 def test_a_model_in_training_and_its_tokenizer_are_left_as_they_were():
@@ -110,7 +105,7 @@ def test_a_model_in_training_and_its_tokenizer_are_left_as_they_were():
     table = spectral.profile(model, tokenizer, TEXTS)
     assert state() == before
     model(**batch, labels=batch["input_ids"]).loss.backward()
-    assert_as_by_hand(table, model.eval(), blocks, tokenizer)
+    assert_as_by_hand(table, model.eval(), tokenizer)
 
 
 def test_a_compiled_model_is_read_without_compiling_anything(tokenizer):
