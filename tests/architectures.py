@@ -98,15 +98,8 @@ ARCHITECTURES = {
         "boi_token_index": 6,
         "eoi_token_index": 7,
     },
-    "gemma3n_text": PER_LAYER_INPUTS
-    | {
-        "laurel_rank": 4,
-        "activation_sparsity_pattern": [0.0] * 4,
-    },
-    "gemma4_text": PER_LAYER_INPUTS
-    | {
-        "global_head_dim": 32,
-    },
+    "gemma3n_text": PER_LAYER_INPUTS | {"laurel_rank": 4, "activation_sparsity_pattern": [0.0] * 4},
+    "gemma4_text": PER_LAYER_INPUTS | {"global_head_dim": 32},
     "olmo": {},
     "olmo2": {},
     "olmo3": SLIDING,

@@ -123,9 +123,8 @@ def without_tasks(manifest):
 
 
 @pytest.fixture
-def cached(tiny_folder, tmp_path, monkeypatch):
+def cached(tiny_folder, tmp_path):
     """A model that has a run in the cache, and one in `out`."""
-    monkeypatch.setenv("SPECTRAL_HOME", str(tmp_path / "home"))
     folder = shutil.copytree(tiny_folder, tmp_path / "tiny")
     assert not reused(tiny_plan(folder)) and not reused(tiny_plan(folder), tmp_path / "out")
     return folder

@@ -35,10 +35,7 @@ def test_nothing_outlives_its_part_and_no_transcript_its_measuring(tiny_folder, 
         earlier.append(weakref.ref(transcript.states.untyped_storage()))
         return real(measurement, row, transcript)
 
-    def work(
-        job,
-        report,
-    ):
+    def work(job, report):
         arrays = plan.work(job, report)
         earlier.extend([*map(weakref.ref, arrays.values()), *pools])
         return arrays
