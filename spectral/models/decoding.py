@@ -30,7 +30,7 @@ class Transcript:
     cut_off: bool
     states: Tensor
     """(layers, tokens, hidden), with a state for every token of the prompt and of the response."""
-    entropies: Sequence[float] = ()
+    entropies: Sequence[float]
     """In nats, of the distribution that each response token was chosen from. Aligned with `logprobs`."""
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from spectral.errors import SpectralError
 from spectral.models.memory import SCORED_TOKENS
 
 Tokens = Sequence[int]
@@ -26,8 +25,6 @@ class Row:
     """A prompt, and either a `response` to read or a `limit` of tokens to generate."""
 
     def __init__(self, prompt: Tokens, response: Tokens = (), limit: int = 0, *, scored: bool = True) -> None:
-        if not len(prompt):
-            raise SpectralError("The prompt has no tokens.")
         self.prompt, self.limit, self.scored = prompt, limit, scored
         self.tokens = [*prompt, *response]
         self.longest = len(self.tokens) + limit
