@@ -12,7 +12,7 @@ import numpy as np
 from spectral.corpus import protocol
 from spectral.corpus.fits import participation
 from spectral.corpus.protocol import EFFORTS, MODELS, QUICK, STRENGTHS, Effort, predicted_depth, swept_depths
-from spectral.corpus.sources import STDIN, Paths, Reading, listed, read_text
+from spectral.corpus.sources import Paths, Reading, path_list, read_text
 from spectral.corpus.spectrum import nonzero_values, require_words
 from spectral.corpus.split import split, training_part
 from spectral.corpus.variants import JUDGED, VARIANTS, variant_matrix, variant_rows
@@ -24,6 +24,7 @@ from spectral.evidence.identity import Identity
 from spectral.evidence.protocol import CorpusProtocol
 from spectral.evidence.store import Plan, Report
 from spectral.evidence.witness import witness
+from spectral.tasks.rows import STDIN
 from spectral.text import slug
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ Work = tuple[dict[str, Any], list[Job], Callable[[Job, Report], Arrays]]
 
 def corpus_name(paths: Paths) -> str:
     """A subject's name from the first path, safe in a folder's name and in `-k`."""
-    first, *others = listed(paths)
+    first, *others = path_list(paths)
     stem = "stdin" if first == STDIN else Path(first).resolve().name.lstrip(".").partition(".")[0]
     name = slug(stem)
     return f"{name}-and-{len(others)}-more" if others else name

@@ -13,8 +13,6 @@ from spectral.tasks.cells import Row, column_key, shown
 from spectral.tasks.rows import STDIN, Layout, layout_of, name_of, opened, read_rows
 from spectral.tasks.tables import MissingHeader
 
-__all__ = ["STDIN", "STDLIB", "Paths", "Reading", "listed", "read_text"]
-
 STDLIB = "stdlib"
 BLOCK = 1 << 21
 """Characters handled at a time, and the longest run without white space."""
@@ -54,11 +52,11 @@ class Reading:
 def read_text(paths: Paths, reading: Reading | None = None) -> Iterator[str]:
     """The text of `paths`, in order, as blocks that never end inside a word."""
     reading = reading or Reading()
-    files = [file for path in listed(paths) for file in _files(path, reading.glob)]
+    files = [file for path in path_list(paths) for file in _files(path, reading.glob)]
     return _gathered(piece for file in files for piece in _pieces(file, reading))
 
 
-def listed(paths: Paths) -> list[str]:
+def path_list(paths: Paths) -> list[str]:
     """One path or several, as a list."""
     if not (found := [paths] if isinstance(paths, str | os.PathLike) else paths):
         raise SpectralError(f"Name a file, a folder, {STDIN!r} for standard input, or {STDLIB!r}.")
