@@ -1,6 +1,5 @@
 """A corpus's co-occurrence spectrum and the depth that it prescribes (Spectral Depth Theory §6.1)."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from tempfile import SpooledTemporaryFile
 
@@ -68,9 +67,9 @@ class Spectrum:
         """The layers that the paper's formula prescribes."""
         return predicted_depth(self.participation_ratio)
 
-    def ratio_by_kept(self, kept: Iterable[int] = KEPT) -> dict[int, float]:
-        """The participation ratio had that many values been kept. It solves for further values as needed."""
-        counts = sorted({*kept, len(self.singular_values)})
+    def ratio_by_kept(self) -> dict[int, float]:
+        """The participation ratio by the number of values kept. It solves for further values as needed."""
+        counts = sorted({*KEPT, len(self.singular_values)})
         values = self.singular_values
         if counts[-1] > len(values):
             values = nonzero_values(self.matrix, counts[-1])
