@@ -27,13 +27,12 @@ _ZERO = 1e-13
 """The share of the largest singular value at which a float64 SVD cannot tell one from zero."""
 
 
-def printed_spans(states: Tensor, spans: Sequence[Span] | None = None) -> list[Fit]:
-    """The paper's fit for each span of (..., tokens, hidden) states; by default, for all tokens.
+def printed_spans(states: Tensor, spans: Sequence[Span]) -> list[Fit]:
+    """The paper's fit for each span of (..., tokens, hidden) states.
 
     Where there is no answer, the rank and all min(tokens, hidden) singular values are zero.
     """
     matrices, restore = as_matrices(states)
-    spans = [(0, matrices.shape[1])] if spans is None else spans
     fits = {span: _span(matrices[:, slice(*span)]).map(restore) for span in dict.fromkeys(spans)}
     return [fits[span] for span in spans]
 

@@ -43,12 +43,12 @@ def fit_alpha(states: Array, mask: Array | None = None, *, uncentred: bool = Fal
 
 def fit_spans(
     states: Array,
-    spans: Sequence[Span] | None = None,
+    spans: Sequence[Span],
     *,
     uncentred: Collection[Span] = (),
     scored: Collection[Span] = (),
 ) -> list[Fit]:
-    """A fit for each span; by default, for all tokens. Spans share one Gram matrix where they can.
+    """A fit for each span. Spans share one Gram matrix where they can.
 
     Those also in `uncentred` get `Fit.uncentred_entropy`, and those in `scored` get `Fit.hidden_score`.
     """
@@ -59,7 +59,7 @@ def fit_spans(
         sliced = [tokens[start:stop] for start, stop in spans]
         return [(span.start, span.stop) if span else (0, 0) for span in sliced]
 
-    spans = within([(0, len(tokens))] if spans is None else spans)
+    spans = within(spans)
     distinct = list(dict.fromkeys(spans))
     measured = _measure(matrices, distinct, within(uncentred), within(scored))
     fits = {span: _fit(measures).map(restore) for span, measures in zip(distinct, measured, strict=True)}

@@ -38,7 +38,7 @@ def test_windows_follow_the_recipe(device, shape, window, sink):
 
 def test_round_off_raises_alpha_above_the_rank_rules():
     states = lifelike(4, 10, 200, sink=1)
-    assert (printed_spans(states)[0].alpha > spectral.fit_alpha(states).alpha + 0.5).all()
+    assert (printed_spans(states, [(0, 10)])[0].alpha > spectral.fit_alpha(states).alpha + 0.5).all()
 
 
 @pytest.mark.parametrize("fault", ["overflow", "overflow on centring", "nan", "equal tokens", "all equal"])
@@ -55,7 +55,7 @@ def test_only_matrices_with_no_answer_give_nan(device, fault):
             states[1, 3] = states[1, 7]
         case "all equal":
             states[1] = 1.5
-    (fit,) = printed_spans(states)
+    (fit,) = printed_spans(states, [(0, 10)])
     for alpha in (fit.alpha, printed_window_alpha(states)[:, 0]):
         assert alpha[0].item() == pytest.approx(recipe(states[0])) and alpha[1].isnan()
     assert fit.rank.tolist() == [10, 0]
