@@ -11,13 +11,12 @@ _ELEMENTS = 2**18
 """Of one batch of permutations, so that memory does not grow with their number times the problems'."""
 
 
-def shortage(labels: np.ndarray, least: int = FOLDS, clusters: np.ndarray | None = None) -> str:
+def shortage(labels: np.ndarray, least: int, clusters: np.ndarray) -> str:
     """Why these labels cannot be cross-validated; empty if they can. A cluster is a prompt's responses."""
     right, wrong = int(labels.sum()), int((~labels).sum())
     if min(right, wrong) < least:
         return f"{right} right and {wrong} wrong answers, and cross-validation needs {least} of each"
-    if clusters is not None:
-        right, wrong = (len(np.unique(clusters[side])) for side in (labels, ~labels))
+    right, wrong = (len(np.unique(clusters[side])) for side in (labels, ~labels))
     if min(right, wrong) < least:
         return (
             f"right answers to {right} distinct prompts and wrong ones to {wrong}, "
