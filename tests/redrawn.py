@@ -13,7 +13,7 @@ from scipy.special import expit
 from spectral.analysis.gain import gain
 from spectral.analysis.logistic import fit_logistic, logits, standardised, with_intercept
 from spectral.evidence.format import open_run
-from spectral.findings.answers.problems import baselines, before_answer, curves
+from spectral.findings.answers.problems import baseline_columns, before_answer, curves
 
 EVIDENCE = Path(__file__).parents[1] / "fixtures/evidence"
 MODELS = sorted(path.parent.name for path in EVIDENCE.glob("*/problems"))
@@ -49,7 +49,7 @@ def features(model):
     run = open_run(EVIDENCE / model / "problems")
     answered = ChainMap({"parsed": np.ones(len(run["parsed"]), bool)}, run.arrays)
     problems = before_answer(replace(run, arrays=answered))
-    return problems.alpha, np.hstack(list(baselines(problems).values())), curves(problems)
+    return problems.alpha, baseline_columns(problems), curves(problems)
 
 
 def true_auc(scores, chances):

@@ -9,10 +9,10 @@ import numpy as np
 from spectral.analysis.auc import UNIT, areas, auc
 from spectral.analysis.estimate import Estimate, finite_mean, mean
 from spectral.analysis.folds import orders, out_of_fold, predicted
-from spectral.analysis.logistic import standardised, with_intercept
+from spectral.analysis.logistic import standardised
 from spectral.analysis.permutation import PERMUTATIONS, SEED, Permuted, p_value
 from spectral.evidence.format import Run
-from spectral.findings.answers.problems import Problems, as_in_paper, baselines, before_answer, curves
+from spectral.findings.answers.problems import Problems, as_in_paper, baseline_design, before_answer
 
 PHASES = ("early", "mid", "late", "response")
 
@@ -86,7 +86,7 @@ def pooled_correlation(runs: Sequence[Run]) -> Estimate:
     products = []
     for problems in map(before_answer, runs):
         late = finite_mean(problems.alpha[:, problems.alpha.shape[1] // 2 :], 1)
-        known = with_intercept(standardised(np.hstack([*baselines(problems).values(), curves(problems)])))
+        known = baseline_design(problems)
         both = standardised(np.column_stack([problems.labels, late]))
         left = standardised(both - known @ np.linalg.lstsq(known, both)[0])
         products.append(np.full(len(problems.run["correct"]), np.nan))

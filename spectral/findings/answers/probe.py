@@ -3,9 +3,8 @@
 import numpy as np
 
 from spectral.analysis.folds import splits
-from spectral.analysis.logistic import standardised, with_intercept
 from spectral.evidence.format import Run
-from spectral.findings.answers.problems import Problems, baselines, before_answer, curves
+from spectral.findings.answers.problems import Problems, baseline_design, before_answer
 
 STATES, SCORES = "probe_states", "probe_scores"
 _LOGIT_VARIANCE = 10.0
@@ -40,7 +39,7 @@ def _out_of_fold(problems: Problems) -> np.ndarray:
     from sklearn.preprocessing import StandardScaler
 
     labels, states = problems.labels, problems[STATES].reshape(len(problems.labels), -1)
-    design = with_intercept(standardised(np.hstack([*baselines(problems).values(), curves(problems)])))
+    design = baseline_design(problems)
     penalty = states.shape[1] / _LOGIT_VARIANCE
     scores = np.empty((len(labels), 2), np.float32)
     for train, held in splits(problems.folds):

@@ -10,6 +10,7 @@ from spectral.analysis.clusters import design_effect
 from spectral.analysis.estimate import Estimate
 from spectral.analysis.folds import FOLDS, shortage, stratified, tuned_out_of_fold
 from spectral.analysis.gain import gain
+from spectral.analysis.logistic import standardised, with_intercept
 from spectral.analysis.permutation import SEED, Permuted
 from spectral.evidence.format import Run
 from spectral.evidence.summaries import first_asked
@@ -125,16 +126,19 @@ def curves(problems: Problems) -> np.ndarray:
     return np.column_stack([bends, problems["cut_off"]])
 
 
+def baseline_columns(problems: Problems) -> np.ndarray:
+    """All the `baselines`, side by side."""
+    return np.hstack(list(baselines(problems).values()))
+
+
+def baseline_design(problems: Problems) -> np.ndarray:
+    """For least squares: an intercept, then the `baselines` and `curves`, standardised."""
+    return with_intercept(standardised(np.hstack([baseline_columns(problems), curves(problems)])))
+
+
 def over_baseline(problems: Problems, signal: np.ndarray, *, learnt: bool = False) -> Permuted:
     """The AUC that `signal` (problems, columns) adds to task type, length and log-probability."""
     if problems.obstacle:
         return Permuted(problems.obstacle)
-    known = np.hstack(list(baselines(problems).values()))
+    known = baseline_columns(problems)
     return gain(signal, known, curves(problems), problems.labels, problems.prompts, learnt=learnt)
-
-
-def held_out_auc(problems: Problems, features: np.ndarray) -> Estimate:
-    """The cross-validated AUC of a logistic model on `features` (problems, columns)."""
-    if problems.obstacle:
-        return problems.obstacle
-    return problems.area(problems.scores(features))

@@ -15,11 +15,11 @@ from spectral.findings.answers import probe
 from spectral.findings.answers.problems import (
     BEFORE_ANSWER,
     Problems,
+    baseline_columns,
     baselines,
     before_answer,
     by_token,
     curves,
-    held_out_auc,
     over_baseline,
 )
 
@@ -94,7 +94,7 @@ def compare_signals(run: Run) -> Signals:
     return Signals(
         problems,
         [rows[key] for key in NAMES if key in rows],
-        held_out_auc(problems, np.hstack(list(known.values()))),
+        problems.area(problems.scores(baseline_columns(problems))),
         [key for key in NAMES if key not in rows],
     )
 
