@@ -14,13 +14,13 @@ from spectral.analysis.permutation import PERMUTATIONS, SEED, Permuted, p_value
 from spectral.evidence.format import Run
 from spectral.findings.answers.problems import Problems, as_in_paper, baseline_design, before_answer
 
-PHASES = ("early", "mid", "late", "response")
+_PHASES = ("early", "mid", "late")
 
 
 def phase_features(problems: Problems) -> dict[str, np.ndarray]:
     """α of the first three quarters of the layers on the whole transcript; of the last, on the response."""
     quarters = [part for part in np.array_split(np.arange(problems.alpha.shape[1]), 4) if len(part)]
-    features = {name: problems.alpha[:, part] for name, part in zip(PHASES[:3], quarters, strict=False)}
+    features = {name: problems.alpha[:, part] for name, part in zip(_PHASES, quarters, strict=False)}
     return features | {"response": problems["paper_alpha.response"][:, quarters[-1]].astype(float)}
 
 
