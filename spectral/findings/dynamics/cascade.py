@@ -13,8 +13,8 @@ from spectral.evidence.spans import tracked_layers
 from spectral.findings.dynamics.exponential import fit_exponential, length_of
 from spectral.findings.dynamics.generations import ByUnit, by_unit, generations, pooled, unit_name
 from spectral.findings.dynamics.walk import walk_correlation
+from spectral.findings.phase.task_types import CATEGORIES
 
-CATEGORIES = ("reasoning", "factual")
 Correlations = Callable[[Run], ByUnit]
 """Gives each unit's ρ: (layers, layers)."""
 _FEWEST_TOKENS = 20

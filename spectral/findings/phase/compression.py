@@ -9,8 +9,8 @@ import numpy as np
 from spectral.analysis.estimate import Estimate
 from spectral.evidence.format import Run
 from spectral.evidence.summaries import token_counts
-from spectral.findings.phase.contrast import PAPERS_GROUPS, groups_in, two_groups
-from spectral.findings.phase.task_types import UNIT, by_task, reasoning_less_recall
+from spectral.findings.phase.contrast import groups_in, two_groups
+from spectral.findings.phase.task_types import CATEGORIES, UNIT, by_task, reasoning_less_recall
 
 BY_THE_PAPER, OURS = "paper_alpha.whole", "alpha.whole"
 """The whole transcript's α, by each estimator."""
@@ -26,10 +26,9 @@ def adjusted(texts: Sequence[Run], values: np.ndarray, *also_equal: np.ndarray) 
 
     Tokenizers differ, so a text's counts are averaged over the runs.
     """
-    if not set(PAPERS_GROUPS) <= set(groups_in(texts[0])):
+    if not set(CATEGORIES) <= set(groups_in(texts[0])):
         return Estimate(math.nan, unit=UNIT, reason="the texts do not hold both reasoning and recall")
     groups = two_groups(texts[0])
-    tokens, distinct = np.mean([token_counts(run, ["whole"])["whole"] for run in texts], axis=0)[
-        :, groups.rows
-    ]
+    counts = np.mean([token_counts(run, ["whole"])["whole"] for run in texts], axis=0)
+    tokens, distinct = counts[:, groups.rows]
     return replace(groups, tokens=tokens, distinct=distinct).controlled(values, *also_equal)

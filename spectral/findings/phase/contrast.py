@@ -13,10 +13,9 @@ from spectral.errors import SpectralError
 from spectral.evidence.format import Run
 from spectral.evidence.spans import SPANS
 from spectral.evidence.summaries import token_counts
-from spectral.findings.phase.task_types import UNIT
+from spectral.findings.phase.task_types import CATEGORIES, UNIT
 
 GROUPINGS = ("category", "kind", "correct", "parsed", "cut_off")
-PAPERS_GROUPS = ("reasoning", "factual")
 _FEWEST_MATCHED = 5
 _MATCHED_SHARE = 0.1
 """Of the smaller group's size: how many texts of each group need a match in the other."""
@@ -118,8 +117,8 @@ def groups_in(run: Run, by: str = "category") -> list[str]:
 
 def usual_pair(groups: Sequence[str]) -> tuple[str, str] | None:
     """The two to contrast if none are named: the paper's, or the only two that there are."""
-    if set(PAPERS_GROUPS) <= set(groups):
-        return PAPERS_GROUPS
+    if set(CATEGORIES) <= set(groups):
+        return CATEGORIES
     return (groups[0], groups[1]) if len(groups) == 2 else None
 
 

@@ -12,6 +12,8 @@ from spectral.analysis.estimate import Estimate, finite_mean, mean, welch
 from spectral.evidence.format import Run
 
 UNIT = "task types"
+CATEGORIES = ("reasoning", "factual")
+"""The two that the paper compares: a difference is the first less the second."""
 
 
 def by_task(runs: Iterable[Run], name: str) -> np.ndarray:
@@ -33,4 +35,5 @@ def level(run: Run, values: np.ndarray, category: str | None = None) -> Estimate
 
 def reasoning_less_recall(run: Run, values: np.ndarray) -> Estimate:
     """Of a value for each task, by Welch's test on the task types."""
-    return welch(type_means(run, values, "reasoning"), type_means(run, values, "factual"), UNIT)
+    reasoning, recall = (type_means(run, values, category) for category in CATEGORIES)
+    return welch(reasoning, recall, UNIT)
