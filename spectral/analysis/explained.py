@@ -48,7 +48,7 @@ class Directions:
     """(rank, columns): each column of the signal, as a unit vector on those axes."""
 
 
-def span(matrix: np.ndarray, scale: float) -> Directions:
+def directions(matrix: np.ndarray, scale: float) -> Directions:
     """The directions of a matrix whose columns had a length of about `scale`."""
     axes, sizes, turned = np.linalg.svd(matrix, full_matrices=False)
     kept = sizes > _ROUND_OFF * scale
@@ -64,7 +64,7 @@ def residuals(baseline: np.ndarray, labels: np.ndarray, clusters: np.ndarray, in
     design = with_intercept(scaled)
     logits = design @ fit_tuned(scaled, labels, design_effect(labels - labels.mean(), clusters))
     spread = np.sqrt(expit(logits) * expit(-logits))
-    basis = span(spread[:, None] * design, float(np.linalg.norm(spread))).axes
+    basis = directions(spread[:, None] * design, float(np.linalg.norm(spread))).axes
     values = (labels - expit(logits)) / spread
     effect = design_effect(values - basis @ (basis.T @ values), clusters, basis.shape[1])
     freedom = (len(labels) / effect - basis.shape[1]) / inflation
@@ -74,7 +74,7 @@ def residuals(baseline: np.ndarray, labels: np.ndarray, clusters: np.ndarray, in
 def beyond(left: Residuals, signal: np.ndarray) -> Directions:
     """The signal without all that the baseline's columns explain of it."""
     weighted = left.spread[:, None] * standardised(signal)
-    return span(weighted - left.basis @ (left.basis.T @ weighted), float(np.linalg.norm(left.spread)))
+    return directions(weighted - left.basis @ (left.basis.T @ weighted), float(np.linalg.norm(left.spread)))
 
 
 def at_most(statistic: float, rank: int, freedom: float) -> np.ndarray:

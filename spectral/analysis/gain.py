@@ -119,7 +119,7 @@ def _added_logit(baseline: np.ndarray, labels: np.ndarray, left: Residuals, foun
 def _baseline_chances(baseline: np.ndarray, labels: np.ndarray, left: Residuals) -> np.ndarray:
     """The fitted chances (levels, problems), stretched to each strength that the baseline may truly have."""
     rate, count = labels.mean(), len(labels)
-    axes = explained.span(standardised(baseline), math.sqrt(count)).axes
+    axes = explained.directions(standardised(baseline), math.sqrt(count)).axes
     fitted = expit(left.logits) - rate
     if not axes.size or not fitted.any():
         return np.full((len(_BASELINE_LEVELS), count), rate)
