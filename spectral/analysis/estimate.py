@@ -21,7 +21,7 @@ class Estimate:
     high: float = math.nan
     n: int = 0
     unit: str = ""
-    """What `n` counts, in the plural: task types, problems, generations, segments, seeds or models."""
+    """What `n` counts, in the plural, such as task types, problems, seeds or models."""
     df: float = math.inf
     reason: str = ""
     """Why there is no interval, where there is none."""

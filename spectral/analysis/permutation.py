@@ -1,4 +1,4 @@
-"""An estimate together with its test against permutations or shifts."""
+"""An estimate together with its test against permuted or redrawn labels."""
 
 import math
 from dataclasses import dataclass

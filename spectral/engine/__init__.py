@@ -1,1 +1,1 @@
-"""Singular values, the power-law fit and sliding windows. Tensors in, tensors out; knows no model."""
+"""Singular values, the power-law fit and sliding windows. On NumPy or torch; knows no model."""
