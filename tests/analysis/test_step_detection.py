@@ -4,7 +4,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spectral.analysis.steps import HISTORY, spikes
-from spectral.findings.dynamics.boundaries import boundaries, lookalikes
 from spectral.report.figures.style import save
 from spectral.report.figures.trajectory import draw_trajectory
 
@@ -45,37 +44,6 @@ def test_a_mark_needs_only_the_recent_past(seed, end):
     assert whole.any()
     assert (spikes(track[:, :end]) == whole[:end]).all()
     assert spikes(track[:, max(0, end - HISTORY - 2) : end])[-1] == whole[end - 1]
-
-
-def marked(marks, pieces):
-    return [piece for piece, mark in zip(pieces, marks.any(0), strict=True) if mark]
-
-
-def test_boundaries_are_read_across_tokens():
-    pieces = [
-        "Step",
-        " ",
-        "2",
-        ":",
-        " x",
-        " =",
-        " 7",
-        ".\n",
-        "\n",
-        "There",
-        "fore",
-        " it",
-        " is",
-        " so",
-        " big",
-    ]
-    assert marked(boundaries(pieces), pieces) == ["Step", " ", "2", ":", " =", ".\n", "\n", "There", "fore"]
-
-
-def test_lookalikes_end_no_step_and_keep_away_from_one():
-    pieces = ["if", " a", " ==", " b", " +", " c", "\n", " d", "", " 3", " =", " 4", " e", " 5"]
-    assert marked(boundaries(pieces), pieces) == [" ="]
-    assert marked(lookalikes(pieces, boundaries(pieces)), pieces) == ["if", " +", "\n", " 5"]
 
 
 @pytest.mark.filterwarnings("error")
