@@ -4,13 +4,11 @@ import numpy as np
 import pytest
 from redrawn import DIRECTIONS, MODELS, intervals, rates, world
 from scipy.special import expit, ndtr
-from scipy.stats import binomtest
 
 from spectral.analysis.auc import auc
 from spectral.analysis.folds import out_of_fold, stratified
 from spectral.analysis.gain import gain
 from spectral.analysis.logistic import fit_logistic, logits, standardised
-from spectral.analysis.selective import accuracy_kept
 
 pytestmark = pytest.mark.filterwarnings("error")
 SOME = MODELS[::4]
@@ -84,12 +82,3 @@ def test_the_solver_reaches_its_optimum_with_rare_labels_and_outlying_rows():
     weights = fit_logistic(features, truth.chances[None], penalty=0.3)
     misses = truth.chances - expit(logits(weights, features)[0])
     np.testing.assert_allclose(misses @ features, 0.3 * weights[0, 1:], atol=1e-3)
-
-
-def test_accuracy_kept_ranks_within_folds_and_ignores_the_files_order():
-    labels = np.arange(400) < 100
-    folds = stratified(labels, np.random.default_rng(0))
-    kept = accuracy_kept(labels + 10.0 * folds, labels, folds, 0.5)
-    assert (kept.value, kept.n) == (0.5, 200)
-    assert (kept.low, kept.high) == pytest.approx(binomtest(100, 200).proportion_ci(method="wilson"))
-    assert accuracy_kept(np.zeros(400), labels, folds, 0.25).value == pytest.approx(0.25, abs=0.1)

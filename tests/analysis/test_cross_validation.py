@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from planted_problems import problems_run
-from scipy.stats import rankdata
+from scipy.stats import binomtest, rankdata
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict, cross_val_score
@@ -11,6 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from spectral.analysis.auc import areas, auc, auc_difference, ranks
 from spectral.analysis.folds import orders, out_of_fold, stratified
 from spectral.analysis.logistic import fit_logistic, logits
+from spectral.analysis.selective import accuracy_kept
 from spectral.findings.answers.correctness import by_phase
 from spectral.findings.answers.problems import as_in_paper
 
@@ -130,3 +131,13 @@ def test_permutations_come_in_batches_and_keep_to_the_folds():
     assert (every[0] == np.arange(3000)).all()
     assert (folds[every] == folds).all()
     assert (np.sort(every) == every[0]).all()
+
+
+@pytest.mark.filterwarnings("error")
+def test_accuracy_kept_ranks_within_folds_and_ignores_the_files_order():
+    labels = np.arange(400) < 100
+    folds = stratified(labels, np.random.default_rng(0))
+    kept = accuracy_kept(labels + 10.0 * folds, labels, folds, 0.5)
+    assert (kept.value, kept.n) == (0.5, 200)
+    assert (kept.low, kept.high) == pytest.approx(binomtest(100, 200).proportion_ci(method="wilson"))
+    assert accuracy_kept(np.zeros(400), labels, folds, 0.25).value == pytest.approx(0.25, abs=0.1)
