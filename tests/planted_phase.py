@@ -20,7 +20,6 @@ LAYERS = 6
 class Span:
     """What a planted α may depend on. Each has a value for every task."""
 
-    suite: str
     reasoning: np.ndarray
     response: bool
     tokens: np.ndarray
@@ -59,7 +58,7 @@ def planted_run(suite, effect, noise, rng, norm):
         tokens, looped = stop - start, np.maximum(stop - prompt - unlooped, 0)
         is_response = name.startswith("response")
         distinct = np.maximum(np.round((tokens - looped) * np.exp(variety + is_response * writing)), 2)
-        span = Span(suite, reasoning, is_response, tokens, distinct, looped / tokens, wording)
+        span = Span(reasoning, is_response, tokens, distinct, looped / tokens, wording)
         scatter = rng.normal(size=kinds.max() + 1)[kinds] + rng.normal(size=len(kinds))
         alpha = np.repeat((1 + effect(span) + noise * scatter)[:, None], LAYERS, 1)
         arrays |= {f"alpha.{name}": alpha, f"paper_alpha.{name}": alpha, f"paper_r2.{name}": alpha - 0.1}

@@ -14,8 +14,8 @@ from spectral.printed import paper
 IDS = zipf_ids(12_000, 400)
 
 
-def seeded(seed=0):
-    return torch.Generator().manual_seed(seed)
+def seeded():
+    return torch.Generator().manual_seed(0)
 
 
 @pytest.fixture(scope="module")

@@ -8,14 +8,14 @@ import spectral
 MASK = torch.tensor([[1] * 12, [0] * 5 + [1] * 7, [1, 1, 0, 1, 0, 0, 1, 1, 1, 1, 0, 0], [0] * 12])
 
 
-def padded(layers, mask=MASK, hidden=9):
+def padded(layers):
     """(layers, batch, tokens, hidden), with NaN under the padding."""
-    states = torch.randn(layers, *mask.shape, hidden, generator=torch.Generator().manual_seed(0))
-    return states.masked_fill(mask[..., None] == 0, torch.nan)
+    states = torch.randn(layers, *MASK.shape, 9, generator=torch.Generator().manual_seed(0))
+    return states.masked_fill(MASK[..., None] == 0, torch.nan)
 
 
-def expected(states, mask=MASK):
-    rows = [[x[kept == 1] for x, kept in zip(layer, mask, strict=True)] for layer in states]
+def expected(states):
+    rows = [[x[kept == 1] for x, kept in zip(layer, MASK, strict=True)] for layer in states]
     return np.array([[reference_alpha(x.detach()) if len(x) else np.nan for x in layer] for layer in rows])
 
 
