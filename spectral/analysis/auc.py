@@ -94,8 +94,13 @@ def auc_interval(
     return Estimate(value, end(0.0), end(1.0), round((right + wrong).sum()), UNIT)
 
 
-def auc_difference(first: np.ndarray, second: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Estimate:
-    """The AUC of `first` less that of `second`, with DeLong's interval, which takes the scores as given."""
+def auc_difference(
+    first: np.ndarray, second: np.ndarray, labels: np.ndarray, groups: np.ndarray, dispersion: float = 1.0
+) -> Estimate:
+    """The AUC of `first` less that of `second`, with DeLong's interval, which takes the scores as given.
+
+    `dispersion` problems are worth one independent problem.
+    """
     right, wrong = _counts(labels, groups)
     pairs = right @ wrong
     if not pairs:
@@ -108,7 +113,7 @@ def auc_difference(first: np.ndarray, second: np.ndarray, labels: np.ndarray, gr
         return Estimate(float(value), n=len(labels), unit=UNIT, reason="one class has a single problem")
     parts = np.array([np.square(spread[side]).sum() for side in (labels, ~labels)]) * sizes / (sizes - 1)
     df = parts.sum() ** 2 / (parts**2 / (sizes - 1)).sum() if parts.any() else math.nan
-    return t_interval(value, math.sqrt(parts.sum()), df, len(labels), UNIT)
+    return t_interval(value, math.sqrt(dispersion * parts.sum()), df, len(labels), UNIT)
 
 
 def _wins(scores: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from tiny import save_tiny
 from spectral.errors import SpectralError
 from spectral.findings.answers import probe
 from spectral.findings.answers.problems import before_answer
-from spectral.findings.answers.signals import NAMES, compare_signals
+from spectral.findings.answers.signals import NAMES, against_rivals, compare_signals
 from spectral.report.signals import as_json, as_text
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -144,6 +144,13 @@ def test_responses_to_one_prompt_do_not_teach_each_other_or_count_as_independent
     assert not any(row["p"] < 0.01 for row in found["rows"] if row["p"])
     unaware = {row["signal"]: row for row in summary(changed(run, ["tokens"]))["rows"]}
     assert unaware["probe"]["auc"] > 0.9
+
+
+def test_a_lead_over_a_rival_is_half_as_sure_where_each_response_is_there_four_times():
+    problems = before_answer(changed(shared_prompts(0), [probe.STATES]))
+    unaware = replace(problems, prompts=np.arange(len(problems.labels)))
+    wide, narrow = (against_rivals(each)[1]["length"] for each in (problems, unaware))
+    assert (wide.high - wide.low) / (narrow.high - narrow.low) == pytest.approx(2, rel=0.25)
 
 
 def test_responses_to_a_few_prompts_are_refused():

@@ -109,7 +109,10 @@ def against_rivals(problems: Problems) -> tuple[dict[str, Estimate], dict[str, E
         scores["probe"] = probed[:, 0]
     rivals = (key for key in scores if key != "alpha")
     leads = {
-        key: auc_difference(scores["alpha"], scores[key], problems.labels, problems.folds) for key in rivals
+        key: auc_difference(
+            scores["alpha"], scores[key], problems.labels, problems.folds, problems.dispersion
+        )
+        for key in rivals
     }
     return {key: problems.area(values) for key, values in scores.items()}, leads
 
