@@ -3,23 +3,18 @@
 import gzip
 import json
 import re
-from pathlib import Path
 
 import pytest
+from public_data import public
 
 from spectral.tasks.grading import grade
 
-DATA = Path(__file__).parents[3] / "shared/data"
-
 
 def published(name):
-    path = DATA / ("tasks/gsm8k_model_solutions.jsonl" if name == "gsm8k" else f"graded/{name}.jsonl.gz")
-    if not path.exists():
-        pytest.skip(f"needs {path.name} in ../shared/data")
-    with (open if name == "gsm8k" else gzip.open)(path, "rt", encoding="utf-8") as lines:
-        rows = [json.loads(line) for line in lines]
     if name != "gsm8k":
-        return rows
+        with gzip.open(public(f"graded/{name}.jsonl.gz")) as lines:
+            return list(map(json.loads, lines))
+    rows = map(json.loads, public("tasks/gsm8k_model_solutions.jsonl").read_bytes().splitlines())
     return [
         {
             "prompt": row["question"],

@@ -3,19 +3,16 @@ import gzip
 import io
 import json
 import re
-from pathlib import Path
 
 import pyarrow
 import pyarrow.parquet
 import pytest
+from public_data import public
 
 from spectral.errors import SpectralError
 from spectral.tasks import layouts, rows
 from spectral.tasks.files import parse_columns, read_tasks
 from spectral.tasks.task import Suite, Task
-
-SHARED = Path(__file__).parents[3] / "shared/data/tasks"
-needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="needs the task data beside the checkout")
 
 RECORDS = [
     {"question": 'Add 2, 3; say "done".\nBe brief.', "answer": "5", "category": "sums"},
@@ -268,7 +265,6 @@ def test_limits(read, monkeypatch, module, limit, message):
         read("jsonl", jsonl(RECORDS))
 
 
-@needs_shared
 @pytest.mark.parametrize(
     ("name", "count", "numeric"),
     [
@@ -280,13 +276,12 @@ def test_limits(read, monkeypatch, module, limit, message):
     ],
 )
 def test_public_files_load_as_they_are(name, count, numeric):
-    tasks = read_tasks(SHARED / name)
+    tasks = read_tasks(public(f"tasks/{name}"))
     assert len(tasks) == count
     assert all(task.answers and task.response is None for task in tasks)
     assert all(task.answers[0].lstrip("-").replace(",", "").isdigit() for task in tasks) == numeric
 
 
-@needs_shared
 @pytest.mark.parametrize(
     ("name", "digest"),
     [
@@ -297,12 +292,11 @@ def test_public_files_load_as_they_are(name, count, numeric):
     ],
 )
 def test_public_files_keep_the_digests_that_stored_runs_have(name, digest):
-    assert Suite("problems", read_tasks(SHARED / name)).digest == digest
+    assert Suite("problems", read_tasks(public(f"tasks/{name}"))).digest == digest
 
 
-@needs_shared
 def test_svamp_prompt_is_body_then_question():
-    first = json.loads((SHARED / "SVAMP.json").read_text(encoding="utf-8"))[0]
-    task = read_tasks(SHARED / "SVAMP.json")[0]
+    path = public("tasks/SVAMP.json")
+    first, task = json.loads(path.read_text(encoding="utf-8"))[0], read_tasks(path)[0]
     assert task.prompt == f"{first['Body']} {first['Question']}"
     assert (task.id, task.kind) == (first["ID"], first["Type"])
