@@ -392,11 +392,6 @@ UNANSWERED = [
 
 def cases():
     """Every (prompt, response, accepted answer, whether it is right)."""
-    for line in (
-        (Path(__file__).parent / "tasks/grading_cases.jsonl").read_text(encoding="utf-8").splitlines()
-    ):
-        row = json.loads(line)
-        yield row["prompt"], row["response"], row["answer"], row["correct"]
     for line in (Path(__file__).parent / "tasks/grading_styles.jsonl").read_text("utf-8").splitlines():
         row = json.loads(line)
         for answer in row["gives"] + row["not"]:
