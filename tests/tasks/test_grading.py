@@ -1,5 +1,5 @@
 import pytest
-from graded_responses import ANSWERED, CAPITAL, cases
+from graded_responses import ANSWERED, CAPITAL, FOLLOWS, cases
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -8,7 +8,6 @@ from spectral.errors import SpectralError
 from spectral.tasks.grading import grade
 
 PETS = "Ann does not have the cat. Which pet does Ann have? (A) cat (B) dog (C) fish (D) bird"
-FOLLOWS = "All poets are bakers. Does it follow that all bakers are poets? Answer yes or no."
 
 
 @pytest.mark.parametrize(
@@ -89,28 +88,12 @@ def test_nothing_to_grade_against_is_refused(answers):
 
 
 PIECES = [
-    "1",
-    "0",
-    ",",
-    ".",
-    " ",
-    "\n",
-    "-",
-    "=",
-    "/",
-    "e",
-    "A",
-    "(B)",
-    "no",
-    "answer is",
-    r"\boxed{",
-    "İ",
-    "²",
+    *("1", "0", ",", ".", " ", "\n", "-", "=", "/", "e", "A", "(B)", "no", "answer is", r"\boxed{", "İ", "²"),
     *("}", "$", "(", "**", " or ", "Wait, no. ", "</think>", '"answer": "', "<answer>", "½", "not "),
 ]
 
 
-@settings(deadline=None, derandomize=True, max_examples=300)
+@settings(max_examples=300)
 @given(
     st.lists(st.sampled_from(PIECES) | st.characters()).map("".join),
     st.sampled_from(["5", "B", "yes", "Paris"]),
@@ -144,31 +127,12 @@ def test_where_the_answer_is_does_not_depend_on_which_is_right():
 
 
 WORDS = [
-    "The",
-    "capital",
-    "of",
-    "Australia",
-    "is",
-    "it",
-    "Canberra",
-    "Sydney",
-    "not",
-    "or",
-    "but",
-    ",",
-    ".",
-    "**",
-    "\n",
-    "So",
-    "answer",
-    "Wait,",
-    "no.",
-    "(",
-    ")",
+    *("The", "capital", "of", "Australia", "is", "it", "Canberra", "Sydney", "not", "or", "but"),
+    *(",", ".", "**", "\n", "So", "answer", "Wait,", "no.", "(", ")"),
 ]
 
 
-@settings(deadline=None, derandomize=True, max_examples=200)
+@settings(max_examples=200)
 @given(st.lists(st.sampled_from(WORDS), max_size=25).map(" ".join))
 def test_a_text_answer_starts_in_one_place_whatever_is_accepted(response):
     accepted = ["Canberra", "Sydney", "Australia", ["Perth", "capital"], "Sydney or Canberra"]
