@@ -177,9 +177,8 @@ SOLVERS = {
 @pytest.mark.parametrize("name", SUITE_NAMES)
 def test_computed_answers_solve_their_prompts(name):
     computed = [task for task in builtin_suite(name).tasks if task.category not in ("factual", "random")]
-    computed = [
-        task for task in computed if name != "texts" or task.kind in REASONING
-    ]  # The rest are written.
+    if name == "texts":  # Its other kinds are written, not generated.
+        computed = [task for task in computed if task.kind in REASONING]
     assert len(computed) >= 12
     for task in computed:
         assert (str(SOLVERS[task.kind](task.prompt)),) == task.answers, task.prompt

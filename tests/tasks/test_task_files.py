@@ -39,8 +39,9 @@ def jsonl(records):
 def read(tmp_path):
     def read(suffix, content, *specs):
         path = tmp_path / f"tasks.{suffix}"
-        data = content if isinstance(content, bytes) else content.encode()
-        path.write_bytes(gzip.compress(data) if suffix.endswith("gz") and b"," in data else data)
+        if isinstance(content, str):
+            content = gzip.compress(content.encode()) if suffix.endswith(".gz") else content.encode()
+        path.write_bytes(content)
         return read_tasks(path, parse_columns(specs))
 
     return read
@@ -221,7 +222,7 @@ def test_a_field_can_be_left_out(read):
         ("csv", "prompt,answer\nOne?,1\nTotal,1\n", r"line 3 is a row of totals"),
         ("tsv", 'prompt\tanswer\n"One?\t1\nIs 12"\t2\n', r"line 2 opens a quote that closes on line 3"),
         ("csv", "prompt;answer\nOne?;1\nMany?;1.200\n", r"line 3: .* 1.200 may mark thousands or decimals"),
-        ("csv.gz", "not gzip", r"Cannot read"),
+        ("csv.gz", b"not gzip", r"Cannot read"),
         ("xlsx", "", r"must end in .jsonl"),
     ],
 )
