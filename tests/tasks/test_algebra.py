@@ -30,7 +30,5 @@ def test_plain_numbers_and_overlong_formulas_need_no_algebra(monkeypatch):
 
 
 def test_sympy_stays_out_of_the_callers_process():
-    code = (
-        "import sys; from spectral.tasks.grading import grade; grade('7', 7); print('sympy' in sys.modules)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+    code = "import sys, spectral; print(spectral.grade('sqrt(49)', 7).correct, 'sympy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "True False"
