@@ -36,13 +36,22 @@ class Menu:
             for letter, text in options
         ):
             return question
-        return "\n".join([question.rstrip(), *(f"({letter}) {text}" for letter, text in options)])
+        return "\n".join([question.rstrip(), *(self.option(letter) for letter, _ in options)])
+
+    def option(self, letter: str) -> str:
+        """One option as the question lists it: `(B) Jupiter`."""
+        return f"({letter}) {self.texts[LETTERS.index(letter)]}"
 
     def shuffled(self) -> "Menu":
         """For a menu whose first option is the right one: the options in an order that their texts fix."""
         every = sorted(set(filter(None, self.texts)))
         texts = sorted(every, key=lambda text: digest([text, *every]))
         return Menu(tuple(texts), right=(texts.index(self.texts[0]),) if texts and self.texts[0] else ())
+
+
+def lettered(positions: Sequence[int]) -> tuple[str, ...]:
+    """The letters of the options at these positions."""
+    return tuple(LETTERS[at] for at in positions)
 
 
 def read_menu(row: Row, paths: Sequence[str]) -> Menu:
@@ -138,7 +147,7 @@ def right_letters(
 ) -> tuple[Answers, str]:
     """Each row's answers as letters, and how the file gives them. All rows must give them in one `way`."""
     if any(menu.right for menu in menus):
-        return [tuple(LETTERS[at] for at in menu.right) for menu in menus], "the options' scores"
+        return [lettered(menu.right) for menu in menus], "the options' scores"
     # The hub marks a withheld answer as -1.
     given = [
         [text for text in map(scalar, cell_texts(row, answer)) if text != "-1" or text in menu.texts]
@@ -157,7 +166,7 @@ def right_letters(
             f"{len(menus[at].texts)} options{so_far}. Correct it, or leave them out with --column options=."
         )
     chosen = _settled(fitting, rows, answer, options)
-    return [tuple(LETTERS[at] for at in picks) for picks in fitting[chosen]], _WAYS[chosen][1]
+    return [lettered(picks) for picks in fitting[chosen]], _WAYS[chosen][1]
 
 
 def _picks(way: str, given: list[list[str]], menus: Sequence[Menu]) -> Picks:

@@ -8,7 +8,7 @@ from spectral.errors import SpectralError
 from spectral.tasks import samples
 from spectral.tasks.answers import Answers, cell_texts, read_answers
 from spectral.tasks.cells import Row, scalar
-from spectral.tasks.choices import LETTERS, Menu, read_menu, right_letters
+from spectral.tasks.choices import Menu, lettered, read_menu, right_letters
 from spectral.tasks.columns import (
     KEYS,
     LABELS,
@@ -108,7 +108,7 @@ def _menus_and_answers(
         return [Menu()] * len(rows), [tuple(menu.texts[at] for at in menu.right) for menu in menus], []
     if found["options"][:1] == found["answer"]:
         menus = [menu.shuffled() for menu in menus]
-        letters = [tuple(LETTERS[at] for at in menu.right) for menu in menus]
+        letters = [lettered(menu.right) for menu in menus]
         return menus, letters, ["Its right and wrong answers are shuffled into options."]
     letters, how = right_letters(rows, menus, found["answer"], found["options"], way)
     notes = [f"Its answers are given as {how}."] if any(letters) else []
@@ -179,7 +179,7 @@ def _described(task: Task, row: Row, found: Found, number: int, menu: Menu, answ
         )
     solution = next(iter(answers), "")
     if answers and menu.texts:
-        solution = f"({solution}) {menu.texts[LETTERS.index(solution)]}"
+        solution = menu.option(solution)
     elif answers and (cells := cell_texts(row, found["answer"])) and len(cells[0].split()) > 1:
         solution = cells[0]
     return replace(
