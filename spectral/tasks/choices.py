@@ -119,9 +119,9 @@ def _by_index(first: int) -> Callable[[str, Menu], int | None]:
 def _by_text(answer: str, menu: Menu) -> int | None:
     # Options may differ in nothing but case, as genotypes do.
     for form in (str, str.casefold):
-        if (wanted := form(plain_number(answer))) in (
-            texts := [form(plain_number(scalar(text))) for text in menu.texts]
-        ):
+        wanted = form(plain_number(answer))
+        texts = [form(plain_number(scalar(text))) for text in menu.texts]
+        if wanted in texts:
             return texts.index(wanted)
     return None
 

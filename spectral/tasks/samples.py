@@ -67,10 +67,8 @@ def _held(values: list[Any], prompt: str) -> list[str]:
 
 def _exchange(row: Row, *, by_length: bool) -> dict[str, Any]:
     """The prompt and the model's response, in the place of the logged requests and their results."""
-    requests, results = (
-        [_items(request) for request in _items(row.get("arguments"))],
-        _items(row.get("resps")),
-    )
+    requests = [_items(request) for request in _items(row.get("arguments"))]
+    results = _items(row.get("resps"))
     if not requests or not all(requests) or len(results) != len(requests):
         raise SpectralError(f"{row.origin} does not have one result in 'resps' for each of its 'arguments'.")
     if len(requests[0]) > 1 and isinstance(requests[0][1], dict):

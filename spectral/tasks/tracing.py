@@ -14,10 +14,8 @@ def printed_by(code: str) -> str:
 def loop(rng: Random, level: int) -> Problem:
     """What a loop leaves in a variable."""
     passes = rng.randint(*((1, 2), (3, 4), (4, 5), (5, 6), (7, 9))[level])
-    start, step = (
-        rng.randint(0 if level < 2 else 1, 5),
-        rng.randint(1, 3) if level == 0 else rng.randint(2, 5),
-    )
+    start = rng.randint(0 if level < 2 else 1, 5)
+    step = rng.randint(1, 3) if level == 0 else rng.randint(2, 5)
     body, update = (
         (f"x + {step}", lambda x, i: x + step),
         ("x + i", lambda x, i: x + i),
