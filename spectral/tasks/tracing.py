@@ -75,8 +75,9 @@ def data_structure(rng: Random, level: int) -> Problem:
             held.append(values.pop())
             steps.append(f"{put} {held[-1]}")
             lines.append(f"After we {steps[-1]}, it holds {listed(held)}.")
-    prompt = f"Start with an empty {name}, then {', '.join(steps)}. Which number is {place} the {name}?"
     if level >= 3:
-        prompt = f"Start with an empty {name}, then {', '.join(steps)}. What is the sum of the numbers left?"
-    answer = sum(held) if level >= 3 else held[end]
+        question, answer = "What is the sum of the numbers left?", sum(held)
+    else:
+        question, answer = f"Which number is {place} the {name}?", held[end]
+    prompt = f"Start with an empty {name}, then {', '.join(steps)}. {question}"
     return Problem(prompt, answer, "\n".join([*lines, f"Therefore, the answer is {answer}."]))
