@@ -69,6 +69,8 @@ def read_menu(row: Row, paths: Sequence[str]) -> Menu:
         options = [match[2] for match in marked if match]
     best = max(scores, default=0)
     right = tuple(position for position, score in enumerate(scores) if score == best > 0)
+    if options and any(position >= len(options) for position in right):
+        raise SpectralError(f"{row.origin} gives its best score to an option with no text. {_LEAVE_OUT}")
     return Menu(tuple(options), tuple(scalar(str(label)).casefold() for label in labels), right)
 
 

@@ -213,6 +213,7 @@ def test_a_field_can_be_left_out(read):
         ("jsonl", '{"prompt": "a", "answers": {"spans": ["b"]}}\n', r"answers.FIELD"),
         ("jsonl", '{"prompt": "\\ud83d"}\n', r"line 1.*surrogate"),
         ("jsonl", '{"question": "a", "choices": ["b", "c"], "answer": 5}\n', r"none of its 2"),
+        ("jsonl", '{"input": "a", "target_scores": {"b": 0, "": 1}}\n', r"line 1 .* option with no text"),
         ("jsonl", '{"text\\u001b": "a"}\n', r"Name one of 'text\\x1b' with --column prompt="),
         pytest.param("jsonl", "[" * 100_000, r"line 1 is not valid JSON", id="deep"),
         ("json", '[\n{"prompt": "a"},\n\n{"answer": 1}\n]', r"tasks.json, line 4 has no prompt"),
