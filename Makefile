@@ -10,7 +10,7 @@ claims: $(INSTALLED)
 
 # One thread for each worker: on two cores, the libraries' own threads triple the time.
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 $(PYTEST) tests -q -n 2
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 $(PYTEST) tests -q -rfEs -n 2
 
 lint: $(INSTALLED)
 	$(PYTHON) -m ruff check .

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from public_data import public
 from scipy import sparse
 from scipy.sparse.linalg import svds
 
@@ -17,7 +18,6 @@ from spectral.corpus.protocol import VALUES, VOCABULARY
 from spectral.corpus.sources import Reading, read_text
 from spectral.corpus.spectrum import corpus_spectrum
 
-WIKIPEDIA = Path(__file__).parents[2] / "shared/data/corpora/enwiki"
 WORD = re.compile(r"\w+")
 # A process's high-water mark starts afresh at exec, unlike getrusage's, which it inherits.
 PEAK = """
@@ -34,9 +34,7 @@ def source_code():
 
 
 def wikipedia():
-    if not WIKIPEDIA.exists():
-        pytest.skip("shared/data/corpora/enwiki is not beside the checkout")
-    return read_text(WIKIPEDIA)
+    return read_text(public("corpora/enwiki"))
 
 
 def write_words(path, blocks, tokens):

@@ -15,6 +15,7 @@ from unittest.mock import patch
 import pytest
 import torch
 from clock import seconds_of
+from public_data import public
 
 from spectral.evidence.format import open_run
 from spectral.evidence.timings import OURS
@@ -32,15 +33,8 @@ SETTLING, COUNTED = 100, 80
 """Seconds of the large model's run that pass before its work is counted, and for which it is."""
 
 
-def public(name):
-    path = HERE.parents[1] / "shared" / "data" / "tasks" / name
-    if not path.exists():
-        pytest.skip(f"{name} is not in ../shared/data/tasks")
-    return path.read_text()
-
-
 def gsm8k():
-    return [json.loads(line) for line in public("gsm8k_test.jsonl").splitlines()]
+    return [json.loads(line) for line in public("tasks/gsm8k_test.jsonl").read_text().splitlines()]
 
 
 def few_shot(count):
@@ -54,7 +48,7 @@ def few_shot(count):
 
 
 def svamp(count):
-    problems = json.loads(public("SVAMP.json"))[500 : 500 + count]
+    problems = json.loads(public("tasks/SVAMP.json").read_text())[500 : 500 + count]
     return [{"prompt": f"{one['Body']} {one['Question']}", "answer": one["Answer"]} for one in problems]
 
 
