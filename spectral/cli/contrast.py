@@ -24,8 +24,8 @@ def contrast(
     """Do two groups differ in α? As they are, at equal length and repetition, and beyond the twin."""
     from spectral.evidence.arrays import follows_the_answer
     from spectral.evidence.format import one_run
-    from spectral.evidence.index import twin_of
     from spectral.evidence.staleness import require_current
+    from spectral.evidence.twins import twin_of
     from spectral.findings.phase.contrast import contrast_alpha, two_groups
     from spectral.report.contrast import contrast_json, contrast_text
 

@@ -9,7 +9,7 @@ from typing import Literal, Self
 from spectral.errors import DamagedRun, SpectralError
 from spectral.evidence.format import MANIFEST, Manifest, Run, open_run, read_manifest, run_folders
 from spectral.evidence.protocol import ModelProtocol
-from spectral.evidence.staleness import require_current, stale_message
+from spectral.evidence.staleness import stale_message
 from spectral.evidence.store import cache_root, copy_run, folder_for
 from spectral.tasks.suites import SUITE_NAMES
 
@@ -17,7 +17,6 @@ FIXTURES = Path(str(files("spectral.fixtures")))
 SHIPPED = FIXTURES / "evidence"
 Kind = Literal["model", "corpus"]
 Origin = Literal["shipped", "cached", "measured now"]
-_TWIN = "twin-"
 
 
 @dataclass(frozen=True)
@@ -166,24 +165,3 @@ def own_run(run: Run) -> Run:
     if not copy.exists():
         copy_run(run.path, copy, replace=False)  # Another process may have begun to work in one.
     return open_run(copy)
-
-
-def twin_folder(run_folder: Path, seed: int) -> Path:
-    """A twin lies inside the run that it read, so it travels with it and is never taken for a model."""
-    return run_folder / f"{_TWIN}{seed}"
-
-
-def twin_folders(run_folder: Path) -> list[Path]:
-    """The finished twins of a run, lowest seed first."""
-    folders = (path.parent for path in run_folder.glob(f"{_TWIN}*/{MANIFEST}"))
-    finished = [folder for folder in folders if read_manifest(folder).complete]
-    return sorted(finished, key=lambda folder: (len(folder.name), folder.name))
-
-
-def twin_of(run: Run) -> Run | None:
-    """The untrained twin that has read this run's transcripts, if there is one. Its rows are the run's."""
-    for folder in twin_folders(run.path) if run.path else ():
-        twin = open_run(folder)
-        require_current(twin)
-        return twin
-    return None

@@ -11,7 +11,8 @@ from typing import Self
 from spectral.errors import SpectralError
 from spectral.evidence.format import MANIFEST, Run, open_run, twin_command
 from spectral.evidence.identity import members_of
-from spectral.evidence.index import Entry, Index, Kind, Origin, index_of, twin_of
+from spectral.evidence.index import Entry, Index, Kind, Origin, index_of
+from spectral.evidence.twins import twin_of
 from spectral.evidence.witness import verify
 from spectral.harness.measuring import Measurer
 from spectral.harness.request import Request

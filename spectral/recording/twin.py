@@ -7,11 +7,11 @@ from spectral.engine.windows import WINDOW
 from spectral.errors import SpectralError
 from spectral.evidence.arrays import follows_the_answer
 from spectral.evidence.format import Run, refresh_command
-from spectral.evidence.index import twin_folder
 from spectral.evidence.protocol import SPANS_VERSION
 from spectral.evidence.staleness import require_current
 from spectral.evidence.store import record_into
 from spectral.evidence.summaries import has_prompts, stored_landmarks
+from spectral.evidence.twins import twin_folder
 from spectral.models.decoding import Transcript
 from spectral.models.loading import Model
 from spectral.models.prompts import Encoded

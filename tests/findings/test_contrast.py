@@ -12,8 +12,8 @@ from synthetic import run_of
 
 from spectral.analysis.adjustment import adjusted_difference
 from spectral.errors import SpectralError
-from spectral.evidence.index import twin_of
 from spectral.evidence.store import record
+from spectral.evidence.twins import twin_of
 from spectral.findings.phase.contrast import contrast_alpha, two_groups
 from spectral.regression.signature import default_texts
 from spectral.report.contrast import contrast_json, contrast_text, sentence

@@ -11,8 +11,8 @@ from tiny import save_tiny
 from spectral.errors import SpectralError
 from spectral.evidence import index
 from spectral.evidence.format import MANIFEST, open_run
-from spectral.evidence.index import twin_of
 from spectral.evidence.store import cache_root
+from spectral.evidence.twins import twin_of
 from spectral.findings.answers import probe
 from spectral.findings.answers.problems import before_answer
 from spectral.harness.catalog import EvidenceCatalog

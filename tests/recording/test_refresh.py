@@ -14,8 +14,9 @@ from spectral.errors import SpectralError
 from spectral.evidence import staleness, store
 from spectral.evidence.arrays import can_be_added
 from spectral.evidence.format import open_run
-from spectral.evidence.index import SHIPPED, Index, own_run, twin_of
+from spectral.evidence.index import SHIPPED, Index, own_run
 from spectral.evidence.spans import SPANS
+from spectral.evidence.twins import twin_of
 from spectral.models.loading import Model
 from spectral.models.rows import Row
 from spectral.models.settings import Settings
