@@ -21,8 +21,8 @@ def refresh(
     model: ModelFolder = None,
 ) -> None:
     """Regrade a run and read its stored transcripts again, in place. Repeat the command to resume it."""
+    from spectral.evidence.editing import for_each_run, own_run
     from spectral.evidence.format import Run
-    from spectral.evidence.index import for_each_run, own_run
     from spectral.evidence.spans import SPANS
     from spectral.evidence.staleness import staleness
     from spectral.models.source import locate

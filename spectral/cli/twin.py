@@ -19,8 +19,8 @@ def twin(
     model: ModelFolder = None,
 ) -> None:
     """Read a run's transcripts through its model's untrained twin. `spectral contrast` then uses it."""
+    from spectral.evidence.editing import for_each_run, own_run
     from spectral.evidence.format import Run
-    from spectral.evidence.index import for_each_run, own_run
     from spectral.models.source import locate
     from spectral.recording.transcripts import Reopener, model_of
 

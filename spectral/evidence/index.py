@@ -1,16 +1,16 @@
 """Which runs are at hand, shipped or cached, and which of them is judged. Runs are chosen nowhere else."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 from typing import Literal, Self
 
-from spectral.errors import DamagedRun, SpectralError
-from spectral.evidence.format import MANIFEST, Manifest, Run, open_run, read_manifest, run_folders
+from spectral.errors import DamagedRun
+from spectral.evidence.format import MANIFEST, Manifest, read_manifest
 from spectral.evidence.protocol import ModelProtocol
 from spectral.evidence.staleness import stale_message
-from spectral.evidence.store import cache_root, copy_run, folder_for
+from spectral.evidence.store import cache_root
 from spectral.tasks.suites import SUITE_NAMES
 
 FIXTURES = Path(str(files("spectral.fixtures")))
@@ -133,35 +133,3 @@ def _found(root: Path, origin: Origin) -> list[Entry]:
 def index_of(origins: Mapping[Path, Origin]) -> Index:
     """Exactly these runs."""
     return Index(Entry(folder, origin, read_manifest(folder)) for folder, origin in origins.items())
-
-
-def for_each_run(name: str, action: Callable[[Run], None]) -> None:
-    """Acts on a run's folder, a folder of runs, or a subject's runs. One that fails stops no other."""
-    failures = []
-    for folder in _folders_named(name):
-        try:
-            action(open_run(folder))
-        except SpectralError as error:
-            failures.append(str(error))
-    if failures:
-        raise SpectralError("\n".join(dict.fromkeys(failures)))
-
-
-def _folders_named(name: str) -> list[Path]:
-    folder = Path(name).expanduser()
-    if folder.exists():
-        return run_folders(folder)
-    if chosen := Index.at_hand().chosen("model", name, named=True):
-        return [entry.folder for entry in chosen.values()]
-    raise SpectralError(f"{name} is no folder, and no subject that `spectral models` lists evidence for.")
-
-
-def own_run(run: Run) -> Run:
-    """The run, to be changed. A shipped run is copied into the cache, and the copy is given."""
-    assert run.path is not None
-    if not run.path.resolve().is_relative_to(SHIPPED.resolve()):
-        return run
-    copy = folder_for(run.manifest)
-    if not copy.exists():
-        copy_run(run.path, copy, replace=False)  # Another process may have begun to work in one.
-    return open_run(copy)

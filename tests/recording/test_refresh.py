@@ -13,8 +13,9 @@ import spectral
 from spectral.errors import SpectralError
 from spectral.evidence import staleness, store
 from spectral.evidence.arrays import can_be_added
+from spectral.evidence.editing import own_run
 from spectral.evidence.format import open_run
-from spectral.evidence.index import SHIPPED, Index, own_run
+from spectral.evidence.index import SHIPPED, Index
 from spectral.evidence.spans import SPANS
 from spectral.evidence.twins import twin_of
 from spectral.models.loading import Model
