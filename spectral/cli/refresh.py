@@ -26,7 +26,7 @@ def refresh(
     from spectral.evidence.spans import SPANS
     from spectral.evidence.staleness import staleness
     from spectral.models.source import locate
-    from spectral.recording.transcripts import Reopener, model_of, suite_of
+    from spectral.recording.reopening import Reopener, model_of, suite_of
 
     models, folder = Reopener(), locate(model) if model else None
 

@@ -22,7 +22,7 @@ def twin(
     from spectral.evidence.editing import for_each_run, own_run
     from spectral.evidence.format import Run
     from spectral.models.source import locate
-    from spectral.recording.transcripts import Reopener, model_of
+    from spectral.recording.reopening import Reopener, model_of
 
     models, folder = Reopener(), locate(model) if model else None
 

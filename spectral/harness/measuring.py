@@ -13,7 +13,7 @@ from spectral.harness.request import Request
 from spectral.harness.subjects import Unmeasured
 from spectral.models.settings import Settings
 from spectral.progress import console
-from spectral.recording.transcripts import Reopener, model_of, suite_of
+from spectral.recording.reopening import Reopener, model_of, suite_of
 from spectral.text import printable
 
 if TYPE_CHECKING:

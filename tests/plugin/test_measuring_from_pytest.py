@@ -119,10 +119,10 @@ def test_a_bad_option_is_one_message(tmp_path):
 def test_two_workers_open_a_model_once_and_the_report_repeats_the_options(tmp_path):
     save_tiny(tmp_path / "mine")
     (tmp_path / "counting.py").write_text(
-        "import os\nfrom spectral.recording import transcripts\nopened = transcripts.open_model\n"
+        "import os\nfrom spectral.recording import reopening\nopened = reopening.open_model\n"
         "def counted(*given, **more):\n    open(f'{os.getpid()}.opened', 'a').write('x')\n"
         "    return opened(*given, **more)\n"
-        "transcripts.open_model = counted\n"
+        "reopening.open_model = counted\n"
     )
     options = ("--claims-model=mine", "--claims-limit=21", "--claims-max-new-tokens=12")
     selection = ("-n", "2", "-p", "counting", "-k", "mine and (compression or cascade)")
