@@ -13,7 +13,8 @@ import pyarrow.csv
 from spectral.errors import SpectralError
 from spectral.evidence.checkpoints import CHECKPOINTS
 from spectral.evidence.format import Run, open_run, run_folders
-from spectral.evidence.summaries import stored_spans, summaries, token_counts
+from spectral.evidence.summaries import stored_spans, summaries
+from spectral.evidence.transcripts import token_counts
 from spectral.files import replacing
 from spectral.text import printable
 

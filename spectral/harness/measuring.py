@@ -8,7 +8,7 @@ from spectral.errors import DamagedRun, SpectralError
 from spectral.evidence.format import Run
 from spectral.evidence.identity import Identity
 from spectral.evidence.store import record
-from spectral.evidence.summaries import has_prompts
+from spectral.evidence.transcripts import has_prompts
 from spectral.harness.request import Request
 from spectral.harness.subjects import Unmeasured
 from spectral.models.settings import Settings

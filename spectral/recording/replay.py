@@ -9,7 +9,7 @@ from spectral.engine.spans import fit_spans
 from spectral.errors import SpectralError
 from spectral.evidence.format import Run
 from spectral.evidence.spans import paper_spans
-from spectral.evidence.summaries import has_prompts
+from spectral.evidence.transcripts import has_prompts
 from spectral.models.decoding import read
 from spectral.models.prompts import Encoded
 from spectral.recording.tokens import stored_transcripts, was_given

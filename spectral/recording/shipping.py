@@ -15,7 +15,7 @@ from spectral.evidence.format import MANIFEST, Arrays, Run, open_part, open_run,
 from spectral.evidence.spans import SPANS, usual_spans
 from spectral.evidence.staleness import require_current
 from spectral.evidence.store import copy_run, sealed, write_part
-from spectral.evidence.summaries import first_asked, has_prompts
+from spectral.evidence.transcripts import first_asked, has_prompts
 from spectral.evidence.twins import twin_folders
 from spectral.evidence.witness import verify
 from spectral.files import write_text

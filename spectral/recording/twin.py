@@ -10,7 +10,7 @@ from spectral.evidence.format import Run, refresh_command
 from spectral.evidence.protocol import SPANS_VERSION
 from spectral.evidence.staleness import require_current
 from spectral.evidence.store import record_into
-from spectral.evidence.summaries import has_prompts, stored_landmarks
+from spectral.evidence.transcripts import has_prompts, stored_landmarks
 from spectral.evidence.twins import twin_folder
 from spectral.models.decoding import Transcript
 from spectral.models.loading import Model

@@ -11,7 +11,8 @@ from scipy.special import stdtrit
 from spectral.analysis.estimate import TAIL, Estimate, mean
 from spectral.errors import SpectralError
 from spectral.evidence.format import Run, open_run, read_manifest, run_folders
-from spectral.evidence.summaries import has_prompts, stored_spans
+from spectral.evidence.summaries import stored_spans
+from spectral.evidence.transcripts import has_prompts
 from spectral.regression.layers import require_tolerance, round_off
 
 FEWEST_TYPES = 6

@@ -13,7 +13,7 @@ from spectral.analysis.gain import gain
 from spectral.analysis.logistic import standardised, with_intercept
 from spectral.analysis.permutation import SEED, Permuted
 from spectral.evidence.format import Run
-from spectral.evidence.summaries import first_asked
+from spectral.evidence.transcripts import first_asked
 from spectral.findings.answers.baselines import length_curves, log_lengths, token_summary, type_columns
 
 BEFORE_ANSWER = "whole_before_answer"

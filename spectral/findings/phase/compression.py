@@ -8,7 +8,7 @@ import numpy as np
 
 from spectral.analysis.estimate import Estimate
 from spectral.evidence.format import Run
-from spectral.evidence.summaries import token_counts
+from spectral.evidence.transcripts import token_counts
 from spectral.findings.phase.contrast import groups_in, two_groups
 from spectral.findings.phase.task_types import CATEGORIES, UNIT, by_task, reasoning_less_recall
 

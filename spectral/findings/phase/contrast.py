@@ -12,7 +12,7 @@ from spectral.analysis.estimate import Estimate, finite_mean, welch
 from spectral.errors import SpectralError
 from spectral.evidence.format import Run
 from spectral.evidence.spans import SPANS
-from spectral.evidence.summaries import token_counts
+from spectral.evidence.transcripts import token_counts
 from spectral.findings.phase.task_types import CATEGORIES, UNIT
 
 GROUPINGS = ("category", "kind", "correct", "parsed", "cut_off")

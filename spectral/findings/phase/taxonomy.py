@@ -6,7 +6,7 @@ import numpy as np
 
 from spectral.analysis.estimate import Estimate, jackknife
 from spectral.evidence.format import Run
-from spectral.evidence.summaries import token_counts
+from spectral.evidence.transcripts import token_counts
 from spectral.findings.phase.task_types import UNIT, by_task, type_means
 
 _MATCHED = ("response_matched", "prompt_matched")
