@@ -12,8 +12,9 @@ from tiny import tiny_tokenizer
 from transformers import AutoModelForCausalLM, Qwen2Config
 
 from spectral.evidence.store import record
-from spectral.models.loading import Model, release_memory
+from spectral.models.loading import Model
 from spectral.models.settings import Settings
+from spectral.models.shortage import release_memory
 from spectral.models.source import locate
 from spectral.recording.plan import model_plan
 

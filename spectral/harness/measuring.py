@@ -68,7 +68,7 @@ class Measurer:
         model = self._attempt(key, lambda: self._reopened(key, run))
         network = self._attempt(key, lambda: model.network)
 
-        from spectral.models.memory import shortage_explained
+        from spectral.models.shortage import shortage_explained
         from spectral.recording.plan import encode_suite
         from spectral.recording.replay import replay
 

@@ -15,7 +15,7 @@ from spectral.live.monitor import Monitor
 from spectral.live.predictor import Predictor
 from spectral.models import decoding, prompts
 from spectral.models.loading import Model
-from spectral.models.memory import shortage_explained
+from spectral.models.shortage import shortage_explained
 from spectral.recording.spectra import overflow
 
 

@@ -1,6 +1,5 @@
 """A model under given settings. All that planning needs is known before any weight is downloaded."""
 
-import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -21,6 +20,7 @@ from spectral.models.formats import choose_format
 from spectral.models.packing import pack_linears
 from spectral.models.quantisation import quantised_bits
 from spectral.models.settings import Settings
+from spectral.models.shortage import release_memory
 from spectral.models.source import Source
 from spectral.models.twin import initialised, spread
 
@@ -186,10 +186,3 @@ class Model:
         finally:
             if bars:
                 logging.enable_progress_bar()
-
-
-def release_memory() -> None:
-    """Gives back what dropped models and failed batches still hold."""
-    gc.collect()
-    if torch.cuda.is_initialized():
-        torch.cuda.empty_cache()

@@ -1,7 +1,5 @@
 """Whether a model fits, and how many sequences fit beside it. Sizes are in bytes."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -143,23 +141,3 @@ def _shares(needs: Footprint) -> list[int]:
     weights, later = needs.weights * _UNEVEN, shares[1:]
     shares[0] = min(shares[0], max(weights / (len(later) + 1), weights - sum(later)))
     return [int(share) for share in shares]
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """Whether any device's allocator raised this."""
-    # The CPU's and MPS's allocators raise a plain RuntimeError, and so do cuBLAS and cuSOLVER.
-    told = isinstance(error, RuntimeError) and any(
-        words in str(error) for words in ("allocate memory", "out of memory", "STATUS_ALLOC_FAILED")
-    )
-    return told or isinstance(error, torch.OutOfMemoryError | MemoryError)
-
-
-@contextmanager
-def shortage_explained() -> Iterator[None]:
-    """For work on one sequence, where there is no batch to halve."""
-    try:
-        yield
-    except (RuntimeError, MemoryError) as error:
-        if not is_out_of_memory(error):
-            raise
-        raise SpectralError("The device ran out of memory. Free some, or use a shorter text.") from error

@@ -10,8 +10,8 @@ import pandas as pd
 from spectral.errors import SpectralError
 from spectral.models import decoding
 from spectral.models.capture import causal_lm, context_length
-from spectral.models.memory import shortage_explained
 from spectral.models.products import QuickProducts
+from spectral.models.shortage import shortage_explained
 from spectral.progress import progress as progress_bar
 from spectral.recording.spectra import whole_spectrum
 

@@ -11,10 +11,11 @@ import numpy as np
 from spectral.errors import SpectralError
 from spectral.evidence.store import Report
 from spectral.models import decoding, prompts
-from spectral.models.loading import Model, release_memory
-from spectral.models.memory import MOST_ROWS, is_out_of_memory, lighter_precision, on_host
+from spectral.models.loading import Model
+from spectral.models.memory import MOST_ROWS, lighter_precision, on_host
 from spectral.models.prefixes import shared_prefixes
 from spectral.models.rows import Room, Row
+from spectral.models.shortage import is_out_of_memory, release_memory
 from spectral.tasks.task import Task
 
 Numbers = dict[str, Any]

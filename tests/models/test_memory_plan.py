@@ -11,6 +11,7 @@ from spectral.engine.arrays import WORKSPACE_BYTES
 from spectral.models import memory
 from spectral.models.loading import Model
 from spectral.models.settings import Settings
+from spectral.models.shortage import is_out_of_memory
 from spectral.models.source import Source, locate
 from spectral.recording.plan import model_plan
 from spectral.tasks.suites import SUITE_NAMES
@@ -109,7 +110,5 @@ def test_a_device_maps_batch_fits_the_card_that_gathers_the_states(on_cards, mon
 
 
 def test_a_shortage_inside_a_cuda_library_is_a_shortage():
-    assert memory.is_out_of_memory(
-        RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling cublasCreate")
-    )
-    assert not memory.is_out_of_memory(RuntimeError("CUDA error: device-side assert triggered"))
+    assert is_out_of_memory(RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling cublasCreate"))
+    assert not is_out_of_memory(RuntimeError("CUDA error: device-side assert triggered"))
