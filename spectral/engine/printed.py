@@ -17,10 +17,11 @@ import torch
 from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
-from spectral.engine.arrays import Array, as_matrices, in_groups, namespace, scratch, tile_elements, working
+from spectral.engine.arrays import Array, in_groups, namespace, scratch, tile_elements, working
 from spectral.engine.fit import Fit, fit_spectrum
 from spectral.engine.grams import Span, products
 from spectral.engine.spectrum import from_gram
+from spectral.engine.states import as_matrices
 from spectral.engine.windows import WINDOW, checked_window, in_pieces
 
 _ZERO = 1e-13

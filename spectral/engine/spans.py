@@ -6,11 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from spectral.engine.arrays import Array, as_matrices, in_groups, namespace, scratch, stacked
+from spectral.engine.arrays import Array, in_groups, namespace, scratch
 from spectral.engine.fit import Fit, entropy, fit_spectrum
 from spectral.engine.grams import Span, centred_gram, span_grams
 from spectral.engine.masks import token_mask
 from spectral.engine.spectrum import eigenvalues, from_gram, from_svd, refined
+from spectral.engine.states import as_matrices, stacked
 
 Measures = dict[str, Array]
 """Some of the fields of a `Fit`, with one row for each matrix."""

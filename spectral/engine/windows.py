@@ -15,7 +15,6 @@ import numpy as np
 
 from spectral.engine.arrays import (
     Array,
-    as_matrices,
     in_groups,
     is_tensor,
     namespace,
@@ -26,6 +25,7 @@ from spectral.engine.arrays import (
 )
 from spectral.engine.fit import FEWEST, fit_spectrum
 from spectral.engine.spectrum import from_gram, from_svd, not_finite
+from spectral.engine.states import as_matrices
 from spectral.errors import SpectralError
 
 WINDOW = 10

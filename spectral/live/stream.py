@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from spectral.engine.arrays import as_matrices, is_tensor, working
+from spectral.engine.arrays import is_tensor, working
 from spectral.engine.spectrum import not_finite
+from spectral.engine.states import as_matrices
 from spectral.engine.windows import checked_window, step_products, track, track_from_products
 from spectral.errors import SpectralError
 
