@@ -26,3 +26,8 @@ def listed(items: Iterable[object], conjunction: str = "and") -> str:
     """`a, b and c`."""
     words = list(map(str, items))
     return f" {conjunction} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def abridged(message: str) -> str:
+    """A library's message on one line, and short enough to quote in one of ours."""
+    return " ".join(message.split())[:300]

@@ -12,6 +12,7 @@ from safetensors import safe_open
 
 from spectral.errors import SpectralError
 from spectral.models.source import ADAPTER_WEIGHTS, Source
+from spectral.text import abridged
 
 _UNSUPPORTED = ("alora_invocation_tokens", "layer_replication", "megatron_config")
 """Options under which the adapted model is not the base model's own blocks, run in the usual way."""
@@ -64,7 +65,7 @@ def adapted(network: Any, source: Source) -> Any:
         try:
             return PeftModel.from_pretrained(network, str(source.folder), torch_device="cpu").get_base_model()
         except (UserWarning, RuntimeError, ValueError) as error:
-            cause = " ".join(str(error).split())[:300]
+            cause = abridged(str(error))
             raise SpectralError(
                 f"The adapter {source.name} does not fit {source.base.name}: {cause}"
             ) from error

@@ -23,6 +23,7 @@ from spectral.models.settings import Settings
 from spectral.models.shortage import release_memory
 from spectral.models.source import Source
 from spectral.models.twin import initialised, spread
+from spectral.text import abridged
 
 _LOADING_ERRORS = (
     ImportError,
@@ -177,7 +178,7 @@ class Model:
         except SpectralError:
             raise
         except _LOADING_ERRORS as error:
-            cause = " ".join(str(error).strip().partition("\n\n")[0].split())[:300]
+            cause = abridged(str(error).strip().partition("\n\n")[0])
             if "trust_remote_code" in str(error):
                 cause = "it brings code of its own, which runs only if you ask to trust remote code"
             raise SpectralError(

@@ -8,6 +8,7 @@ from transformers.quantizers import AutoHfQuantizer
 
 from spectral.errors import SpectralError
 from spectral.models.capture import precision_name
+from spectral.text import abridged
 
 
 def quantised_bits(name: str, config: Any, dtype: torch.dtype, device_map: Any) -> int | None:
@@ -25,7 +26,7 @@ def quantised_bits(name: str, config: Any, dtype: torch.dtype, device_map: Any) 
         quantizer = AutoHfQuantizer.from_config(copy.deepcopy(stated), pre_quantized=True)
         quantizer.validate_environment(device_map=device_map, weights_only=True)
     except (ImportError, RuntimeError, ValueError, TypeError) as error:
-        cause = " ".join(str(error).split())[:300]
+        cause = abridged(str(error))
         raise SpectralError(
             f"{name} is quantised with {method}, which cannot be loaded here: {cause}"
         ) from error
