@@ -32,7 +32,7 @@ def profile(
         batch_size: The most texts to read together; by default, as many as are quickest.
         progress: Whether to show progress on standard error.
     """
-    sequences = token_ids(model, tokenizer, listed(texts))
+    sequences = token_ids(model, tokenizer, checked_texts(texts))
     rows = read_each(model, sequences, whole_spectrum, batch_size=batch_size, shown=progress)
     layers = len(rows[0]["alpha"])
     columns = {
@@ -45,7 +45,7 @@ def profile(
     return table.astype({"first_token_ratio": float})
 
 
-def listed(texts: Iterable[str], name: str = "texts") -> list[str]:
+def checked_texts(texts: Iterable[str], name: str = "texts") -> list[str]:
     """A string or any column of strings, as a list. `name` is the caller's argument, for messages."""
     # Iterating over a table would give its columns' names, which are strings too.
     if not isinstance(texts, Iterable) or isinstance(texts, Mapping | pd.DataFrame | bytes):

@@ -12,7 +12,7 @@ from spectral.engine.fit import ESTIMATOR, FEWEST
 from spectral.errors import SpectralError
 from spectral.models.capture import precision_name
 from spectral.models.decoding import Transcript
-from spectral.recording.profile import listed, read_each, token_ids
+from spectral.recording.profile import checked_texts, read_each, token_ids
 from spectral.recording.spectra import overflow, whole_spectrum
 from spectral.regression.baseline import Signature
 
@@ -26,7 +26,7 @@ def take_signature(
     model: Any, tokenizer: Any, prompts: Sequence[str] | None = None, batch_size: int = 1
 ) -> Signature:
     """The model's signature on `prompts`, which it reads as `spectral.profile` does."""
-    texts = default_texts() if prompts is None else listed(prompts, "prompts")
+    texts = default_texts() if prompts is None else checked_texts(prompts, "prompts")
     sequences = token_ids(model, tokenizer, texts, "prompts")
     for at, ids in enumerate(sequences):
         if len(ids) <= FEWEST:
