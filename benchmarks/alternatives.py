@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 STOCK = "batched svdvals"
+RECIPE = "the paper's recipe"
 LOOP = "svdvals, a layer at a time"
 WINDOW = 10
 

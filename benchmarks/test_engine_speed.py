@@ -6,13 +6,12 @@ import alternatives
 import numpy as np
 import pytest
 import torch
-from alternatives import LOOP, STOCK
+from alternatives import LOOP, RECIPE, STOCK
 
 import spectral
 from spectral.engine.printed import printed_window_alpha
 from spectral.engine.spans import fit_spans
 from spectral.evidence.spans import Landmarks, spans
-from spectral.evidence.timings import RECIPE
 
 HEADLINE = (28, 200, 3584)
 

@@ -11,7 +11,6 @@ from spectral.errors import SpectralError
 from spectral.evidence.index import FIXTURES
 
 OURS = "spectral"
-RECIPE = "the paper's recipe"
 MONITOR = "monitor"
 PLAIN = "no monitor"
 CONTROL = "no monitor, again"
