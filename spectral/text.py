@@ -1,7 +1,8 @@
 """Text for people to read, with other people's made safe to show."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _MARKUP = re.compile(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])")
@@ -31,3 +32,9 @@ def listed(items: Iterable[object], conjunction: str = "and") -> str:
 def abridged(message: str) -> str:
     """A library's message on one line, and short enough to quote in one of ours."""
     return " ".join(message.split())[:300]
+
+
+def ranges(numbers: Sequence[int]) -> str:
+    """`0, 3-5` for 0, 3, 4 and 5."""
+    runs = ([number for _, number in run] for _, run in groupby(enumerate(numbers), lambda at: at[1] - at[0]))
+    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)

@@ -13,7 +13,7 @@ from spectral.errors import SpectralError
 from spectral.evidence.format import Run, open_run, read_manifest, run_folders
 from spectral.evidence.summaries import stored_spans
 from spectral.evidence.transcripts import has_prompts
-from spectral.regression.layers import require_tolerance, round_off
+from spectral.regression.tolerance import require_tolerance, round_off
 
 FEWEST_TYPES = 6
 """With fewer task types than this, the unit is the task."""

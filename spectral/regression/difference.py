@@ -4,7 +4,8 @@ import numpy as np
 
 from spectral.errors import SpectralError
 from spectral.regression.baseline import Signature
-from spectral.regression.layers import MARGIN, OUTPUT_SCALE, ranges, round_off
+from spectral.regression.tolerance import MARGIN, OUTPUT_SCALE, round_off
+from spectral.text import ranges
 
 
 def require_same(

@@ -11,9 +11,9 @@ from spectral.digest import digest
 from spectral.errors import SpectralError
 from spectral.regression.baseline import read_baseline, write_baseline
 from spectral.regression.difference import require_same
-from spectral.regression.layers import require_tolerance
 from spectral.regression.plugin import UPDATE
 from spectral.regression.signature import take_signature
+from spectral.regression.tolerance import require_tolerance
 from spectral.text import slug
 
 

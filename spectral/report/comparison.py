@@ -8,7 +8,7 @@ import numpy as np
 from tabulate import tabulate
 
 from spectral.regression.comparison import Comparison, Shift
-from spectral.regression.layers import ranges
+from spectral.text import ranges
 
 
 def describe(comparison: Comparison) -> str:

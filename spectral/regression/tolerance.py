@@ -1,7 +1,4 @@
-"""What the fixture and the comparison of runs share: how much is round-off, and how layers are named."""
-
-from collections.abc import Sequence
-from itertools import groupby
+"""How much of a change is round-off, for the fixture and for the comparison of runs."""
 
 from spectral.errors import SpectralError
 
@@ -21,9 +18,3 @@ def require_tolerance(tolerance: float | None) -> None:
     """Refuses a negative tolerance, and NaN, which nothing would exceed."""
     if tolerance is not None and not tolerance >= 0:
         raise SpectralError(f"The tolerance must be zero or more, not {tolerance}.")
-
-
-def ranges(layers: Sequence[int]) -> str:
-    """`0, 3-5` for layers 0, 3, 4 and 5."""
-    runs = ([layer for _, layer in run] for _, run in groupby(enumerate(layers), lambda at: at[1] - at[0]))
-    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
