@@ -31,6 +31,11 @@ class Estimate:
         """Whether the value and both ends are known."""
         return not (math.isnan(self.value) or math.isnan(self.low) or math.isnan(self.high))
 
+    @property
+    def ends(self) -> list[float] | None:
+        """The interval, as JSON has it: None where there is none."""
+        return [self.low, self.high] if self.has_interval else None
+
     def mapped(self, rising: Callable[[float], float]) -> "Estimate":
         """On another scale, which keeps the order of values."""
         value, low, high = (float(rising(x)) for x in (self.value, self.low, self.high))

@@ -111,8 +111,7 @@ def _estimates_json(contrast: Contrast) -> dict[str, Any]:
 def _estimate_json(estimate: Estimate) -> dict[str, Any] | None:
     if math.isnan(estimate.value):
         return None
-    interval = [estimate.low, estimate.high] if estimate.has_interval else None
-    return {"estimate": estimate.value, "interval": interval, "n": estimate.n, "unit": estimate.unit}
+    return {"estimate": estimate.value, "interval": estimate.ends, "n": estimate.n, "unit": estimate.unit}
 
 
 def _described(groups: Groups) -> list[dict[str, Any]]:

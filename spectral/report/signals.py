@@ -30,7 +30,7 @@ def as_json(found: Signals) -> dict[str, Any]:
         "no_answer": _unanswered(found),
         "tokens": _tokens(found),
         "prompt_alone": float((found.problems["answer_start"] == 0).mean()),
-        "baseline": {"auc": found.baseline.value, "interval": _ends(found.baseline)},
+        "baseline": {"auc": found.baseline.value, "interval": found.baseline.ends},
         "rows": [_json_row(row) for row in found.rows],
         "missing": found.missing,
         "notes": _notes(found),
@@ -68,19 +68,15 @@ def _json_row(row: Signal) -> dict[str, Any]:
     return {
         "signal": row.key,
         "auc": row.auc.value,
-        "interval": _ends(row.auc),
+        "interval": row.auc.ends,
         "gain": added.value if added.has_interval else None,
-        "gain_interval": _ends(added),
+        "gain_interval": added.ends,
         "p": row.gain.p if added.has_interval else None,
         "kept": [
-            {"share": share, "accuracy": kept.value, "interval": _ends(kept)}
+            {"share": share, "accuracy": kept.value, "interval": kept.ends}
             for share, kept in row.kept.items()
         ],
     }
-
-
-def _ends(estimate: Estimate) -> list[float] | None:
-    return [estimate.low, estimate.high] if estimate.has_interval else None
 
 
 def _shown(estimate: Estimate) -> str:
