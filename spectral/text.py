@@ -38,3 +38,8 @@ def ranges(numbers: Sequence[int]) -> str:
     """`0, 3-5` for 0, 3, 4 and 5."""
     runs = ([number for _, number in run] for _, run in groupby(enumerate(numbers), lambda at: at[1] - at[0]))
     return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+
+
+def as_sentence(clause: str) -> str:
+    """With a capital and a full stop. The other letters keep their case."""
+    return f"{clause[0].upper()}{clause[1:]}."

@@ -8,6 +8,7 @@ from tabulate import tabulate
 
 from spectral.analysis.estimate import Estimate
 from spectral.findings.phase.contrast import Contrast, Groups
+from spectral.text import as_sentence
 
 LABELS = {
     "raw": "raw",
@@ -131,7 +132,7 @@ def _described(groups: Groups) -> list[dict[str, Any]]:
 
 def _notes(groups: Groups, contrast: Contrast) -> list[str]:
     reasons = dict.fromkeys(getattr(contrast, field).reason for field in LABELS)
-    notes = [f"{reason[0].upper()}{reason[1:]}." for reason in reasons if reason]
+    notes = [as_sentence(reason) for reason in reasons if reason]
     if groups.too_short:
         notes.append(f"Texts left out, having no α for the span {groups.span}: {groups.too_short}.")
     if contrast.controlled.has_interval and not groups.overlap(groups.distinct / groups.tokens):

@@ -9,7 +9,7 @@ from spectral.harness.row import Row, rounded
 from spectral.harness.rules import Verdict
 from spectral.harness.wording import name_of
 from spectral.report.tables import table
-from spectral.text import listed, markdown, printable
+from spectral.text import as_sentence, listed, markdown, printable
 
 _BASES = {
     "measured": "Under the paper's protocol",
@@ -91,7 +91,7 @@ def _erratum(rows: Sequence[Row]) -> dict[str, str]:
         "Where": first.finding.section,
         "Statement": first.statement,
         "Verdict": first.verdict,
-        "What the numbers give": f"{found[0].upper()}{found[1:]}.",
+        "What the numbers give": as_sentence(found),
     }
 
 
