@@ -4,11 +4,10 @@ import json
 
 import numpy as np
 import pytest
+from commands import invoke
 from spectral.claims import test_overhead as claims
 from synthetic import judge
-from typer.testing import CliRunner
 
-from spectral.cli import app
 from spectral.errors import SpectralError
 from spectral.evidence.timings import ALTERNATIVE, CONTROL, MONITOR, OURS, PLAIN, WHOLE, read_races
 from spectral.findings import overhead
@@ -68,13 +67,14 @@ def test_the_papers_arithmetic_follows_its_numbers(monkeypatch):
     assert judge(claims.test_printed_operations, Subject("qwen7b")).verdict == "refuted"
 
 
-def timings(*arguments):
-    return CliRunner().invoke(app, ["timings", *map(str, arguments)], catch_exceptions=False)
-
-
 def test_timings_writes_each_race_into_its_report(tmp_path):
     other = {"work": "Sorting", "seconds": {OURS: [1.0, 2.0, 3.0], "by hand": [2.0, 3.0, 4.0]}}
-    timings(written(tmp_path, monitor_race(), other | {"share": {"by hand": 0.5}}), "--out", tmp_path / "out")
+    invoke(
+        "timings",
+        written(tmp_path, monitor_race(), other | {"share": {"by hand": 0.5}}),
+        "--out",
+        tmp_path / "out",
+    )
     monitors, others = (
         (tmp_path / "out" / name).read_text("utf-8") for name in ("overhead.md", "performance.md")
     )
@@ -92,7 +92,7 @@ def test_timings_refuses_what_is_not_a_result(tmp_path):
     (tmp_path / "cut.json").write_text('{"benchmarks": [')
     for path in (written(tmp_path, uncontrolled), tmp_path / "cut.json"):
         with pytest.raises(SpectralError, match="is not the output of"):
-            timings(path, "--out", tmp_path / "out")
+            invoke("timings", path, "--out", tmp_path / "out")
     with pytest.raises(SpectralError, match="Cannot read"):
-        timings(tmp_path / "missing.json", "--out", tmp_path / "out")
+        invoke("timings", tmp_path / "missing.json", "--out", tmp_path / "out")
     assert not (tmp_path / "out").exists()
