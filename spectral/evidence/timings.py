@@ -38,14 +38,15 @@ class Machine(BaseModel, frozen=True):
         return f"{hardware}; torch {self.torch}, transformers {self.transformers}, {numpy}"
 
 
-class Race(BaseModel, frozen=True):
-    """One piece of work, done in turn by us and by each baseline."""
+class Race(BaseModel, frozen=True, extra="forbid"):
+    """One piece of work, done in turn by us and by each baseline.
+
+    A fact that is not known here is refused, since it may change what the times mean.
+    """
 
     machine: Machine
     work: str
     seconds: dict[str, list[float]]
-    share: dict[str, float] = {}
-    """For a contestant that did only part of the work, how much."""
     peak_mib: dict[str, int] = {}
     limit: str = ""
     """For a limit of the machine, its unit; `amount` is then how much of that was done."""
@@ -86,6 +87,6 @@ def read_races(paths: Iterable[Path] = ()) -> list[Race]:
             raise SpectralError(f"Cannot read {path}: {error.strerror}.") from None
         except (json.JSONDecodeError, UnicodeError, ValidationError, KeyError, TypeError):
             raise SpectralError(
-                f"{path} is not the output of `pytest benchmarks --benchmark-json`."
+                f"{path} is not the output of this release's `pytest benchmarks --benchmark-json`."
             ) from None
     return races

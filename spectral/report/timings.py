@@ -112,12 +112,10 @@ def _performance(races: Sequence[Race]) -> Iterator[str]:
     for race in (race for race in races if len(race.seconds) > 1):
         ours = {"Work": race.work, "Ours": _spread(race.seconds[OURS], _time)}
         for name in (name for name in race.seconds if name != OURS):
-            times = [seconds / race.share.get(name, 1) for seconds in race.seconds[name]]
-            scaled = f", scaled from {race.share[name]:.0%} of the tokens" if name in race.share else ""
+            times = race.seconds[name]
             ratio = median(times) / median(race.seconds[OURS])
             rows.append(
-                ours
-                | {"Baseline": name + scaled, "Its time": _spread(times, _time), "Ratio": f"{ratio:.1f}×"}
+                ours | {"Baseline": name, "Its time": _spread(times, _time), "Ratio": f"{ratio:.1f}×"}
             )
             ours = dict.fromkeys(ours, "")
     yield table(rows)

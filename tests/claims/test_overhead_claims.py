@@ -71,7 +71,7 @@ def test_timings_writes_each_race_into_its_report(tmp_path):
     other = {"work": "Sorting", "seconds": {OURS: [1.0, 2.0, 3.0], "by hand": [2.0, 3.0, 4.0]}}
     invoke(
         "timings",
-        written(tmp_path, monitor_race(), other | {"share": {"by hand": 0.5}}),
+        written(tmp_path, monitor_race(), other),
         "--out",
         tmp_path / "out",
     )
@@ -82,7 +82,7 @@ def test_timings_writes_each_race_into_its_report(tmp_path):
         "| tiny | 1 | 20 | 5 | 2 s | +1.0% (+0.8 to +1.2) |" in monitors
         and "+20.0% (+19.8 to +20.2)" in monitors
     )
-    assert "Sorting" in others and "| 3.0× |" in others and "tiny" not in others
+    assert "Sorting" in others and "| 1.5× |" in others and "tiny" not in others
     assert "have not run on a GPU" in monitors
 
 
@@ -93,6 +93,9 @@ def test_timings_refuses_what_is_not_a_result(tmp_path):
     for path in (written(tmp_path, uncontrolled), tmp_path / "cut.json"):
         with pytest.raises(SpectralError, match="is not the output of"):
             invoke("timings", path, "--out", tmp_path / "out")
+    partly_done = {"work": "Sorting", "seconds": {OURS: [1.0], "by hand": [2.0]}, "share": {"by hand": 0.5}}
+    with pytest.raises(SpectralError, match="is not the output of this release's"):
+        invoke("timings", written(tmp_path, partly_done), "--out", tmp_path / "out")
     with pytest.raises(SpectralError, match="Cannot read"):
         invoke("timings", tmp_path / "missing.json", "--out", tmp_path / "out")
     assert not (tmp_path / "out").exists()
