@@ -11,7 +11,7 @@ from texts import written, zipf_ids
 
 from spectral.corpus import recording
 from spectral.corpus.protocol import Effort
-from spectral.corpus.recording import CORPUS_SUITES, corpus_plan
+from spectral.corpus.recording import CORPUS_SUITES
 from spectral.corpus.spectrum import corpus_spectrum
 from spectral.errors import SpectralError
 from spectral.evidence.format import open_run
@@ -57,15 +57,6 @@ def test_text_and_figure(path, tmp_path):
 def test_options_that_do_not_apply_are_refused(path, words, message):
     with pytest.raises(SpectralError, match=message):
         command(path, *words)
-
-
-def test_the_protocol_follows_the_words_and_not_the_file(path, tmp_path):
-    def protocol(file):
-        return corpus_plan(file, "spectrum").manifest.protocol
-
-    (tmp_path / "copy.txt").write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
-    assert protocol(tmp_path / "copy.txt") == protocol(path)
-    assert protocol(written(tmp_path / "other.txt", zipf_ids(8000, 300, seed=1))) != protocol(path)
 
 
 def test_a_recorded_corpus_is_judged_and_drawn(path, tmp_path, monkeypatch):

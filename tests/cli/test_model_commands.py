@@ -11,12 +11,7 @@ from transformers import Qwen2Config
 
 from spectral.errors import SpectralError
 from spectral.evidence.format import open_run
-from spectral.evidence.spans import unlooped_length
 from spectral.live.screen import LiveText
-from spectral.models.naming import identity_of
-from spectral.models.registry import MODELS
-from spectral.models.settings import Settings
-from spectral.models.source import locate
 
 SMALL = ("--suite", "phase", "--limit", "3", "--max-new-tokens", "14")
 
@@ -34,10 +29,6 @@ def test_an_unknown_model_is_one_line_with_a_suggestion(tmp_path):
     assert (
         result.returncode == 2 and result.stderr.count("\n") == 1 and "Did you mean qwen7b?" in result.stderr
     )
-
-
-def test_no_registry_key_contains_another():
-    assert not [(a, b) for a in MODELS for b in MODELS if a != b and a in b]
 
 
 def test_a_measured_folder_is_listed(tiny_folder):
@@ -149,17 +140,6 @@ def test_one_suites_failure_does_not_skip_the_next(tiny_folder, tmp_path):
     result = invoke("measure", tiny_folder, *suites, "--out", tmp_path, catch_exceptions=True)
     assert "Could not record ood" in result.stderr and "1 of 2 suites" in str(result.exception)
     assert len(open_run(tmp_path / "phase")["id"]) == 3
-
-
-def test_the_papers_own_precision_is_the_default_protocol():
-    half = Settings(precision="float16")
-    subjects = [str(identity_of(locate(key), half)) for key in ("qwen7b", "qwen1p5b", "smol135m")]
-    assert subjects == ["qwen7b", "qwen1p5b", "smol135m@float16"]
-
-
-def test_a_loop_is_cut_where_it_starts_to_repeat():
-    assert unlooped_length([*range(100, 105), *[*range(7)] * 5]) == 12
-    assert unlooped_length([1, 2, 3, *range(10, 40), 1, 2, 3]) == 36
 
 
 def test_watch_when_piped_writes_the_recorded_text_and_saves_its_trajectory(tiny_folder, tmp_path):

@@ -7,10 +7,10 @@ import unicodedata
 import numpy as np
 import pyarrow.parquet
 import pytest
-from texts import text_of, zipf_ids
+from texts import text_of, written, zipf_ids
 
 from spectral.corpus import sources
-from spectral.corpus.recording import corpus_name
+from spectral.corpus.recording import corpus_name, corpus_plan
 from spectral.corpus.sources import Reading
 from spectral.corpus.spectrum import corpus_spectrum
 from spectral.corpus.words import Lexicon, Tokenizer
@@ -155,3 +155,13 @@ def test_tokenizers(tokenizer, text, expected):
 def test_names_are_safe():
     paths = ["-", "stdlib", "x/My Notes.jsonl.gz", ["a.txt", "b.txt"]]
     assert [corpus_name(each) for each in paths] == ["stdin", "stdlib", "My-Notes", "a-and-1-more"]
+
+
+def test_the_protocol_follows_the_words_and_not_the_file(tmp_path):
+    def protocol(file):
+        return corpus_plan(file, "spectrum").manifest.protocol
+
+    path = written(tmp_path / "tale.txt", zipf_ids(8000, 300))
+    (tmp_path / "copy.txt").write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    assert protocol(tmp_path / "copy.txt") == protocol(path)
+    assert protocol(written(tmp_path / "other.txt", zipf_ids(8000, 300, seed=1))) != protocol(path)
