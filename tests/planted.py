@@ -1,7 +1,10 @@
-"""Matrices with a known spectrum, and a second, plain implementation of the estimator."""
+"""Matrices that are planted or lifelike, and a second, plain implementation of the estimator."""
 
 import numpy as np
 import torch
+from hypothesis import strategies as st
+
+rngs = st.integers(0, 2**32).map(np.random.default_rng)
 
 
 def planted(values, tokens, hidden, rng):
@@ -35,3 +38,11 @@ def at_the_cut(states):
 
 def reference_track(states, window):
     return np.array([reference_alpha(states[at : at + window]) for at in range(len(states) - window + 1)])
+
+
+def lifelike(rng, *shape):
+    """A large common mean, a far larger first token, and a stretch that stands still."""
+    states = rng.normal(size=shape) + 300 * rng.normal(size=shape[-1])
+    states[..., 0, :] += 3e3 * rng.normal(size=shape[-1])
+    states[..., 30:45, :] = states[..., 30:31, :]
+    return torch.tensor(states, dtype=torch.float32)

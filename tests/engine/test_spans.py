@@ -4,14 +4,13 @@ import scipy.stats
 import torch
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from planted import at_the_cut, planted, reference_alpha, reference_values
+from planted import at_the_cut, planted, reference_alpha, reference_values, rngs
 from threadpoolctl import threadpool_limits
 
 import spectral
 from spectral.engine.spans import fit_spans
 from spectral.engine.spectrum import from_gram
 
-rngs = st.integers(0, 2**32).map(np.random.default_rng)
 sizes = st.integers(5, 60)
 
 
