@@ -4,9 +4,7 @@ from planted_problems import ALPHAS, problems_run
 from spectral.claims import test_correctness as claims
 from synthetic import answer_of, claims_in, judge, subject_of
 
-from spectral.analysis.estimate import Estimate
 from spectral.analysis.folds import out_of_fold, tuned_out_of_fold
-from spectral.analysis.permutation import Permuted
 from spectral.findings.answers import correctness
 from spectral.findings.answers.problems import as_in_paper, before_answer, outcomes, over_baseline
 from spectral.harness.rules import above
@@ -173,12 +171,6 @@ def test_one_class_out_of_distribution_is_inconclusive(correct):
 def test_tiny_models_and_runs_are_judged(layers, count):
     settings = {"layers": layers, "correct": np.resize([0, 1], count), "count": count}
     assert verdicts(run(**settings), run(1, **settings))["test_gain"] != "supported"
-
-
-def test_an_interval_alone_does_not_support():
-    estimate = Estimate(0.1, 0.02, 0.18)
-    assert above(Permuted(estimate, 0.02)).verdict == "supported"
-    assert above(Permuted(estimate, 0.03)).verdict == "inconclusive"
 
 
 def by_baseline(facts):

@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 
 from spectral.analysis.estimate import Estimate, mean
+from spectral.analysis.permutation import Permuted
 from spectral.harness import rules
 from spectral.printed import Printed
 
@@ -102,3 +103,9 @@ def test_beside_adds_and_keeps():
     judgement = rules.statement(False, "no").beside(Printed("0.60"), {"a": 1.0}).beside(details={"b": 2.0})
     assert (judgement.verdict, judgement.printed, judgement.details) == (R, "0.60", {"a": 1.0, "b": 2.0})
     assert math.isnan(judgement.estimate.value)
+
+
+def test_an_interval_alone_does_not_support():
+    estimate = Estimate(0.1, 0.02, 0.18)
+    assert rules.above(Permuted(estimate, 0.02)).verdict == "supported"
+    assert rules.above(Permuted(estimate, 0.03)).verdict == "inconclusive"
