@@ -1,4 +1,4 @@
-"""The error rates of the gain test, on each shipped model's real features with redrawn labels.
+"""The error rates of the gain test, on seven shipped models' real features with redrawn labels.
 
 `pytest benchmarks/test_gain_errors.py -s` prints the figures in docs/signals.md, in about five minutes.
 """

@@ -16,7 +16,8 @@ from spectral.evidence.format import open_run
 from spectral.findings.answers.problems import baseline_columns, before_answer, curves
 
 EVIDENCE = Path(__file__).parents[1] / "fixtures/evidence"
-MODELS = sorted(path.parent.name for path in EVIDENCE.glob("*/problems"))
+MODELS = ("pythia160m", "pythia1b", "pythia410m", "smol135m", "smol360m", "smolit135m", "smolit360m")
+"""Named, and in this order, so that the seeded draws stay as they are when another model is shipped."""
 DIRECTIONS = ("one layer", "all layers", "faint axis")
 BASELINES = ("none", "additive", "curved")
 
