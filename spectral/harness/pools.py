@@ -35,13 +35,18 @@ def _is_shipped_pair(base: Subject, tuned: Subject) -> bool:
     return base.shipped and tuned.shipped and tuned.spec is not None and tuned.spec.base == base.name
 
 
+def singly_and_pooled(models: Iterable[Subject], pooled: Iterable[Subject]) -> list[Group]:
+    """Each model as a group of one, and then the pool of the shipped ones among `pooled`, if several."""
+    together = pool("models", pooled)
+    return [joined([model]) for model in models] + ([together] if len(together.members) > 1 else [])
+
+
 def each_model_and_all(suite: str, where: Callable[[Subject], bool] = lambda model: True) -> Scope:
-    """Each model as a group of one, and then the pool of the shipped ones, so that one rule judges both."""
+    """Each model that can have this suite, and then their pool: all groups, so that one rule judges both."""
 
     def scope(catalog: Catalog) -> list[Group]:
         models = [model for one in each_model(suite, where)(catalog) for model in one.members]
-        together = pool("models", (model for model in models if model.identity.is_default))
-        return [joined([model]) for model in models] + ([together] if len(together.members) > 1 else [])
+        return singly_and_pooled(models, (model for model in models if model.identity.is_default))
 
     return scope
 

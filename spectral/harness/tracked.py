@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from spectral.evidence.format import Run
 from spectral.findings.dynamics.generations import ByUnit, largest_share
-from spectral.harness.pools import pool
+from spectral.harness.pools import singly_and_pooled
 from spectral.harness.row import Row
-from spectral.harness.subjects import Catalog, Group, Subject, joined
+from spectral.harness.subjects import Catalog, Group, Subject
 
 _SHARE = "share of the tasks from one model"
 
@@ -15,8 +15,7 @@ _SHARE = "share of the tasks from one model"
 def each_tracked_and_all(catalog: Catalog) -> list[Group]:
     """Each model on each set of tasks as a group of one, and then the pool of the shipped ones."""
     models = [model for model in catalog.models if model.expected]
-    together = pool("models", models)
-    return [joined([model]) for model in models] + ([together] if len(together.members) > 1 else [])
+    return singly_and_pooled(models, models)
 
 
 def tracked_runs(group: Group, categories: Collection[str] = ()) -> list[Run]:
@@ -34,7 +33,7 @@ def share_of_one(runs: Sequence[Run], statistic: Callable[[Run], ByUnit]) -> dic
 
 def mostly_one(row: Row) -> str:
     """The sentence that an answer adds where that is so."""
-    return " Most of that evidence is one model's." if float(row.details.get(_SHARE) or 0) > 0.5 else ""
+    return " Most of that evidence is one model's." if row.detail(_SHARE) > 0.5 else ""
 
 
 def _as_dynamics(model: Subject) -> Subject:
