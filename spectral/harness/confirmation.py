@@ -16,14 +16,15 @@ class Halves:
     seen: Answered
     held_out: Answered
 
-    @property
-    def sentence(self) -> str:
-        """What the answer on all of them ends with."""
+    def sentence(self, verdict: Standing) -> str:
+        """What the answer on all of them ends with. Its own `verdict` need not be that of either half."""
         seen, held_out = self.seen.answer.verdict, self.held_out.answer.verdict
         if held_out == Standing.INCONCLUSIVE:
             return "Held-out models alone leave it open."
-        if held_out == seen:
+        if held_out == seen == verdict:
             return "Held-out models confirm it."
+        if held_out == seen:
+            return f"Earlier and held-out models each gave “{seen}”."
         return f"Earlier models gave “{seen}”, and held-out ones “{held_out}”."
 
 
@@ -46,5 +47,5 @@ def with_confirmation(answered: Answered, halves: Halves | None) -> Answered:
     """The answer on all the shipped subjects, ending with what the held-out ones say."""
     if not answered.finding.seen or answered.answer.verdict == Standing.UNMEASURED:
         return answered
-    ending = halves.sentence if halves else "No held-out evidence tests it."
+    ending = halves.sentence(answered.answer.verdict) if halves else "No held-out evidence tests it."
     return replace(answered, answer=replace(answered.answer, text=f"{answered.answer.text} {ending}"))
