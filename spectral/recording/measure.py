@@ -14,8 +14,7 @@ from spectral.recording.recorder import Numbers
 from spectral.recording.signals import answer_signals
 from spectral.recording.spectra import overflow, paper_spectra, span_spectra
 from spectral.recording.tracks import checkpoints, paper_tracks, window_track
-from spectral.tasks.guessing import guess_rate
-from spectral.tasks.labels import label
+from spectral.tasks.labels import guess_rate, label
 from spectral.tasks.task import Suite
 
 

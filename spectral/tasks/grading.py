@@ -57,7 +57,7 @@ def _reader(accepted: Sequence[str], prompt: str) -> Reader:
     if all(letter_of(answer, prompt) for answer in accepted):
         return Choices(prompt)
     if all(map(truth_of, accepted)):
-        return Verdicts(prompt)
+        return Verdicts()
     if all(map(is_amount, accepted)):
         return Amounts(prompt)
     return Phrases(prompt)

@@ -9,7 +9,7 @@ from spectral.tasks.grader.clauses import asserted
 from spectral.tasks.grader.equality import is_working, same, tight
 from spectral.tasks.grader.formulas import Quantity, quantities
 from spectral.tasks.grader.latex import boxes
-from spectral.tasks.grader.locating import CONCLUSION, Answer, before_afterword, in_bold
+from spectral.tasks.grader.locating import Answer, argues, before_afterword, in_bold
 from spectral.tasks.grader.mentions import in_figures, in_words
 from spectral.tasks.grader.numerals import Number, number, spelt_numbers
 from spectral.tasks.grader.reply import spaces
@@ -26,6 +26,7 @@ _OUTPUT = re.compile(
 )
 _VERB = re.compile(r"(?: \$?\w+){0,5} (?:is|are|was|were|remain)\b")
 _ASIDE = re.compile(r"\([^()]*\)| (?:by|after|when|from|using|if|leaving|per|or)\b.*")
+_ORDINAL = re.compile(r"\d(?:st|nd|rd|th)$")
 _ASKED_UNIT = re.compile(r"\bhow many (?:more |fewer )?([a-z]+?)s?\b|\bhow much\b", re.IGNORECASE)
 
 
@@ -91,7 +92,7 @@ class Amounts:
                 return _answer(first, found[0])
             if tight(found[0].written) == sums[0] and len(found) == 2 and found[1].plain:
                 return _answer(first, found[1])
-        argued = any("=" in statement.text or CONCLUSION.match(statement.text) for statement in said)
+        argued = any(map(argues, said))
         if self.prompt and len(self._asked) < 2 and not argued:
             for statement, found in holding.items():
                 if new := [one for one in found if self._is_new(one)]:
@@ -111,7 +112,7 @@ class Amounts:
             asked_for = self._in_unit(statement, [one for one in holding[statement] if one == answer.value])
             if in_bold(statement, answer) and (asked_for or not worked):
                 return answer
-            if "=" in statement.text or CONCLUSION.match(statement.text):
+            if argues(statement):
                 worked = True
                 if asked_for:
                     break
@@ -124,7 +125,7 @@ class Amounts:
             lambda one: in_bold(statement, _answer(statement, one)),
             lambda one: one.result,
             self._is_new,
-            lambda one: not re.search(r"\d(?:st|nd|rd|th)$", one.written),
+            lambda one: not _ORDINAL.search(one.written),
             lambda one: self._in_unit(statement, [one]),
             lambda one: main[one.start : one.end].strip(),
             lambda one: not is_working(one),
@@ -159,5 +160,5 @@ def _answer(statement: Statement, found: Quantity) -> Answer:
 def _leads(text: str, found: Quantity) -> bool:
     """Whether only dressing comes before the quantity or its equation. "The 5th form" is no answer."""
     begins = text.find(found.written) if found.written in text else found.start
-    ordinal = re.search(r"\d(?:st|nd|rd|th)$", found.written) and len(words(text[found.end :])) > 2
+    ordinal = _ORDINAL.search(found.written) and len(words(text[found.end :])) > 2
     return _LEAD_IN.fullmatch(text, 0, min(begins, found.start)) is not None and not ordinal

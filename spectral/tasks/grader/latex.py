@@ -2,6 +2,8 @@
 
 import re
 
+from spectral.tasks.grader.reply import spaces
+
 _BOX_OR_BRACE = re.compile(r"(?P<box>\\(?:boxed|fbox) ?\{)|\\[{}]|(?P<brace>[{}])")
 _WRAPPED = re.compile(
     r"\\(?:text(?:bf|it|rm|normal)?|math(?:rm|bf|it)|mbox|boxed|bm|boldsymbol) ?\{((?:[^{}]|\{[^{}]*\})*)\}"
@@ -31,4 +33,4 @@ def undressed(text: str) -> str:
     """The text with spaces in the place of fonts, boxes, delimiters and spacing."""
     for _ in range(3):
         text = _WRAPPED.sub(lambda match: f"{match[1]} ".rjust(len(match[0])), text)
-    return _DRESS.sub(lambda match: " " * len(match[0]), text)
+    return _DRESS.sub(spaces, text)

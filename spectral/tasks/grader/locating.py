@@ -176,6 +176,11 @@ def before_afterword(said: Sequence[Statement], first: Statement) -> list[Statem
     return kept
 
 
+def argues(statement: Statement) -> bool:
+    """Whether it works something out or draws a conclusion."""
+    return "=" in statement.text or CONCLUSION.match(statement.text) is not None
+
+
 def in_bold(statement: Statement, answer: Answer) -> bool:
     """Whether the answer lies in a stretch of bold."""
     offset = answer.start - statement.start

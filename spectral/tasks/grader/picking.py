@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
-from spectral.tasks.grader.locating import CONCLUSION, Answer, before_afterword, in_bold
+from spectral.tasks.grader.locating import CONCLUSION, Answer, argues, before_afterword, in_bold
 from spectral.tasks.grader.statements import Statement, words
 
 _LEAD_IN = re.compile(
@@ -49,7 +49,7 @@ def settled(said: Sequence[Statement], pick: Callable[[Statement], Answer | None
     for stressed in (lambda s: ENDORSES.search(s.text), lambda s: in_bold(s, picks[s])):
         if chosen := [statement for statement in kept if stressed(statement)]:
             return picks[chosen[0] if len({picks[s].value for s in chosen}) == 1 else chosen[-1]]
-    argued = any("=" in statement.text or CONCLUSION.match(statement.text) for statement in said)
+    argued = any(map(argues, said))
     if first is said[0] and not argued:
         return picks[first]
     # What is mentioned in working that breaks off has not been picked.

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 
 from spectral.tasks.grader.latex import undressed
@@ -43,11 +42,8 @@ def _verdicts(text: str, pattern: re.Pattern[str]) -> list[Answer]:
     return found
 
 
-@dataclass(frozen=True)
 class Verdicts:
     """A `Reader` of yes or no, true or false, and valid or invalid."""
-
-    prompt: str
 
     def opening(self, statement: Statement) -> Answer | None:
         """A verdict that comes first, unless it begins a Boolean expression."""
