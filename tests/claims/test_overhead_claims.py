@@ -69,12 +69,7 @@ def test_the_papers_arithmetic_follows_its_numbers(monkeypatch):
 
 def test_timings_writes_each_race_into_its_report(tmp_path):
     other = {"work": "Sorting", "seconds": {OURS: [1.0, 2.0, 3.0], "by hand": [2.0, 3.0, 4.0]}}
-    invoke(
-        "timings",
-        written(tmp_path, monitor_race(), other),
-        "--out",
-        tmp_path / "out",
-    )
+    invoke("timings", written(tmp_path, monitor_race(), other), "--out", tmp_path / "out")
     monitors, others = (
         (tmp_path / "out" / name).read_text("utf-8") for name in ("overhead.md", "performance.md")
     )
