@@ -146,9 +146,7 @@ def _on_the_fall(rows: Rows) -> tuple[Answer, str]:
         Verdict.INCONCLUSIVE: "not clearly more than a random walk's",
         Verdict.REFUTED: "but a random walk explains that, with",
     }[survives.verdict]
-    own, walks = (
-        number(float(survives.details[name] or 0), signed=False) for name in ("fall", "the walk's fall")
-    )
+    own, walks = (number(survives.detail(name), signed=False) for name in ("fall", "the walk's fall"))
     opening = "Nearby layers do move together: " if verdict == Standing.SUPPORTED else ""
     text = f"{opening}α's correlation between layers falls by {own} with distance, {against} {walks}."
     needs = would_decide(survives, SMALLEST_EFFECT) if verdict == Standing.INCONCLUSIVE else ""

@@ -209,7 +209,7 @@ def answer(rows: Rows) -> Answer:
     opening = {
         Standing.SUPPORTED: "It does, beyond the obvious signs.",
         Standing.EXPLAINED: "Simpler signs do as much.",
-        Standing.REFUTED: "Not by any useful amount.",
+        Standing.REFUTED: "Not alone." if gain.verdict == Verdict.SUPPORTED else "Not by any useful amount.",
     }.get(verdict, "")
     where = f"For {name_of(gain.subject)}, " if len(every.each("gain", "controlled")) > 1 else ""
     others = sum(row.verdict == Verdict.SUPPORTED for row in able[1:])

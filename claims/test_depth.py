@@ -177,7 +177,8 @@ def test_printed_prediction(_: Subject) -> Judgement:
     ratio, best = PRINTED["participation_ratio"], PRINTED["depths"][np.argmin(PRINTED["crystal"])]
     agreement = rules.statement(predicted_depth(ratio) == best, f"the best printed depth is {best}", best)
     circular = f"both are {best}, but §4.1 derives the divisor from this same result, as {ratio}/{best}"
-    return rules.inconclusive(agreement.estimate, circular) if agreement.verdict == "supported" else agreement
+    agrees = agreement.verdict == Verdict.SUPPORTED
+    return rules.inconclusive(agreement.estimate, circular) if agrees else agreement
 
 
 @finding.claim("recipe", "paper", printed)

@@ -39,10 +39,11 @@ def _name(identity: Identity) -> str:
 
 def scope_of(keys: Iterable[str]) -> str:
     """The subjects by name; or, for many of the registry's models, how many and how large."""
-    keys = list(dict.fromkeys(keys))
-    names = list(dict.fromkeys(Identity.parse(key).name for key in keys))
+    names: dict[str, list[str]] = {}
+    for key in dict.fromkeys(keys):
+        names.setdefault(Identity.parse(key).name, []).append(key)
     if len(names) <= 2 or not all(name in MODELS for name in names):
-        return listed([name_of(key) for key in keys])
+        return listed([name_of(own[0] if len(own) == 1 else name) for name, own in names.items()])
     specs = sorted((MODELS[name] for name in names), key=lambda spec: spec.billions)
     families = listed(sorted({spec.family for spec in specs}))
     return (

@@ -34,7 +34,7 @@ Each finding is run as its paper describes, and then under controls. It is **sup
 we could have found. Brackets hold 95% intervals. A verdict speaks only for the models that were measured."""
 _OF_THE_HALVES = """\
 We chose the controls after seeing the earlier evidence. The **held-out** models were measured afterwards,
-with the rules fixed, so they are the independent test. Each answer below rests on both together."""
+with the rules fixed, so they are the independent test. The answers give the last column's verdict."""
 _OF_A_MODEL = """\
 These use the paper's arithmetic, with states centred in float16. The paper says only that it ran in float16:
 we chose this reading after seeing that it fits Pythia-1B's numbers. The prompts are ours."""
@@ -107,7 +107,7 @@ def _other_answers(summary: Summary, main: Answered) -> list[str]:
         if one.finding == main.finding and one is not main
     }
     if (halves := summary.halves.get(main.finding.id)) and halves.held_out.scope != main.scope:
-        others = {"the held-out models alone": halves.held_out} | others
+        others = {f"the held-out evidence alone ({halves.held_out.scope})": halves.held_out} | others
     return [
         f"On {markdown(name)}: **{one.answer.verdict}.** {markdown(one.answer.text)}"
         for name, one in others.items()
