@@ -155,8 +155,8 @@ def answer(rows: Rows) -> Answer:
         else "Not by any useful amount.",
     }.get(verdict, "")
     tuned = [] if exception else rows.each("exception", "measured")
-    opposite = tuned and all(row.verdict == Verdict.SUPPORTED for row in tuned)
-    whose = "base models'" if opposite else "a model's"
+    opposite = sum(row.verdict == Verdict.SUPPORTED for row in tuned)
+    whose = "base models'" if tuned else "a model's"
     ending = "Subject matter is not held equal." if verdict == Standing.SUPPORTED else ""
     if verdict == Standing.INCONCLUSIVE:
         ending = would_decide(fixed if fixed.verdict == Verdict.INCONCLUSIVE else own, SMALLEST_EFFECT)
@@ -164,9 +164,8 @@ def answer(rows: Rows) -> Answer:
         verdict,
         opening,
         f"On {whose} own responses, reasoning moves α by {with_range(own, 3)}"
-        + ("; instruct models go the other way." if opposite else "."),
+        + (f"; {opposite} of {len(tuned)} instruct models go the other way." if opposite else "."),
         f"On fixed texts it moves α by {with_range(fixed, 3)}, beyond what length, repetition and an "
-        "untrained "
-        "model explain.",
+        "untrained model explain.",
         ending,
     )

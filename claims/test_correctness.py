@@ -37,9 +37,10 @@ SMALLEST_CORRELATION = 0.1
 AUC, RIGHT, RARER = "AUC of α for a right answer", "right answers", "answers of the rarer kind"
 RIVALS = {"length": "length", "logprob": "confidence", "probe": "a linear probe"}
 COMPARED = (
-    "Each signal sees only the tokens before the answer, in the responses that gave one. A negative "
-    "difference means that the rival tells right from wrong better. The last column is what α adds to task "
-    "type, length and confidence (the model's log-probability) together. Models that only guess are left out."
+    "The paper's protocol reads the whole response. In the later columns each signal sees only the tokens "
+    "before the answer, in the responses that gave one. A negative difference means that the rival does "
+    "better. The last column is what α adds to task type, length and confidence (the model's "
+    "log-probability) together. Models that only guess are left out."
 )
 
 finding = Finding(
@@ -212,12 +213,16 @@ def answer(rows: Rows) -> Answer:
         Standing.REFUTED: "Not alone." if gain.verdict == Verdict.SUPPORTED else "Not by any useful amount.",
     }.get(verdict, "")
     where = f"For {name_of(gain.subject)}, " if len(every.each("gain", "controlled")) > 1 else ""
-    others = sum(row.verdict == Verdict.SUPPORTED for row in able[1:])
+    others = [row for row in able[1:] if row.verdict == Verdict.SUPPORTED]
     ending = ""
     if verdict == Standing.INCONCLUSIVE:
         ending = would_decide(gain if gain.verdict == Verdict.INCONCLUSIVE else area, SMALLEST_EFFECT)
     elif others and verdict != Standing.SUPPORTED:
-        ending = f"It adds some in {others} of {len(able) - 1} other runs."
+        ending = f"It adds some in {len(others)} of {len(able) - 1} other runs."
+        if len(others) == 1:
+            ending = (
+                f"For {name_of(others[0].subject)} it does add {number(others[0].estimate, signed=False)}."
+            )
     found = Answer.of(
         verdict,
         opening,
@@ -242,10 +247,12 @@ def compared(rows: Rows) -> dict[str, str]:
     """One run's line of the table."""
     gain, rivals = rows.deciding("gain", "controlled"), rows.optional("rivals", "controlled")
     line = {"Run": name_of(gain.subject), "Right": f"{gain.detail(RIGHT):.0f} of {gain.n}"}
+    if area := rows.optional("auc", "measured"):
+        line["AUC of α, by the paper's protocol"] = number(area.estimate, signed=False)
     if rivals:
         line["AUC of α"] = number(rivals.detail("AUC of α"), signed=False)
         line |= {
             f"Less that of {name}": str(rivals.details.get(f"α less {NAMES[key]}", ""))
             for key, name in RIVALS.items()
         }
-    return line | {"α adds": with_range(gain, signed=False)}
+    return line | {"α adds": with_range(gain, 3, signed=False)}

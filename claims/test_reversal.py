@@ -102,14 +102,14 @@ def answer(rows: Rows) -> Answer:
         opening = {
             Standing.SUPPORTED: "It does, even on the same text.",
             Standing.EXPLAINED: "Tuning changes what a model writes, and hardly how it reads.",
-            Standing.REFUTED: "It does not.",
+            Standing.REFUTED: "It does not." if own.verdict == Verdict.REFUTED else "Not reliably.",
         }.get(verdict, "")
     undecided = next((row for row in (same, own) if row.verdict == Verdict.INCONCLUSIVE), None)
     return Answer.of(
         verdict,
         opening,
         "On their own responses, tuning takes the gap in α between reasoning and recall from "
-        f"{number(base)} to {number(tuned)}.",
-        f"When both models read the same texts, it moves by {with_range(same, 3)}.",
+        f"{number(base)} to {number(tuned)}, a change of {with_range(own)}.",
+        f"On the same texts, it moves by {with_range(same, 3)}.",
         would_decide(undecided, SMALLEST_EFFECT) if undecided and verdict == Standing.INCONCLUSIVE else "",
     )

@@ -172,7 +172,7 @@ def answer(rows: Rows) -> Answer:
             "response."
         )
     left = f"Without loops, at equal length and repetition, that becomes {with_range(controlled)}."
-    opening = "The text explains it, not the norm." if verdict == Standing.EXPLAINED else ""
+    opening = "On average the text explains it." if verdict == Standing.EXPLAINED else ""
     ending = ""
     if verdict == Standing.INCONCLUSIVE:
         undecided = controlled if controlled.verdict == Verdict.INCONCLUSIVE else seen
@@ -180,7 +180,7 @@ def answer(rows: Rows) -> Answer:
         ending = (
             "A third family of models would decide it." if confounded else would_decide(undecided, THRESHOLD)
         )
-    return Answer.of(verdict, opening, found, left, _replication(rows) if part == "gap" else "", ending)
+    return Answer.of(verdict, opening, _replication(rows) if part == "gap" else "", found, left, ending)
 
 
 def _replication(rows: Rows) -> str:
@@ -192,6 +192,6 @@ def _replication(rows: Rows) -> str:
         return ""
     cut = unlooped.detail("in the paper's arithmetic")
     return (
-        f"We reproduce the paper's shift on {name_of(size.subject)} ({number(size.estimate)}); with "
-        f"responses cut where they start to loop, it is {number(cut)}."
+        f"We reproduce the change printed for {name_of(size.subject)} ({number(size.estimate)}); without "
+        f"loops it is {number(cut)}."
     )

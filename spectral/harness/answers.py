@@ -123,6 +123,8 @@ class Answered:
     finding: Finding
     answer: Answer
     scope: str
+    rows: Sequence[Row]
+    """Those that the answer consulted."""
 
 
 def answers(rows: Iterable[Row]) -> list[Answered]:
@@ -135,7 +137,7 @@ def answers(rows: Iterable[Row]) -> list[Answered]:
         except Unanswered as lack:
             answer = lack.answer
         basis = own.consulted or [row for row in own.all if row.lead]
-        found.append(Answered(finding, answer, scope_of(key for row in basis for key in row.models)))
+        found.append(Answered(finding, answer, scope_of(key for row in basis for key in row.models), basis))
     return found
 
 

@@ -7,6 +7,7 @@ from spectral.evidence.identity import Identity
 from spectral.harness.answers import Answered, Standing, answers
 from spectral.harness.pools import HELD_OUT, SEEN
 from spectral.harness.row import Row
+from spectral.harness.wording import with_range
 
 
 @dataclass(frozen=True)
@@ -19,13 +20,27 @@ class Halves:
     def sentence(self, verdict: Standing) -> str:
         """What the answer on all of them ends with. Its own `verdict` need not be that of either half."""
         seen, held_out = self.seen.answer.verdict, self.held_out.answer.verdict
+        if held_out == Standing.INCONCLUSIVE and (row := self._opposed()):
+            return f"Held-out models do not confirm it: they give {with_range(row)}."
         if held_out == Standing.INCONCLUSIVE:
             return "Held-out models alone leave it open."
         if held_out == seen == verdict:
             return "Held-out models confirm it."
+        if (seen, held_out) == (Standing.INCONCLUSIVE, verdict):
+            return "Held-out models decided it; earlier ones could not."
         if held_out == seen:
             return f"Earlier and held-out models each gave “{seen}”."
         return f"Earlier models gave “{seen}”, and held-out ones “{held_out}”."
+
+    def _opposed(self) -> Row | None:
+        """A lead row whose interval lies on one side of no effect when seen, and the other when held out."""
+        sides = {(row.claim, row.basis, _side(row)) for row in self.seen.rows if row.lead and _side(row)}
+        return next((row for row in self.held_out.rows if (row.claim, row.basis, -_side(row)) in sides), None)
+
+
+def _side(row: Row) -> int:
+    estimate = row.as_estimate
+    return (estimate.low > row.null) - (estimate.high < row.null)
 
 
 def halves_of(rows: Sequence[Row]) -> Halves | None:
@@ -43,9 +58,13 @@ def _half(row: Row) -> str:
     return "" if row.is_pool and any(seen) else HELD_OUT
 
 
-def with_confirmation(answered: Answered, halves: Halves | None) -> Answered:
-    """The answer on all the shipped subjects, ending with what the held-out ones say."""
-    if not answered.finding.seen or answered.answer.verdict == Standing.UNMEASURED:
+def with_confirmation(answered: Answered, rows: Sequence[Row]) -> Answered:
+    """The answer on one finding's shipped rows, ending with what the held-out ones say."""
+    verdict = answered.answer.verdict
+    if halves := halves_of(rows):
+        ending = halves.sentence(verdict)
+    elif answered.finding.seen and verdict != Standing.UNMEASURED and HELD_OUT not in map(_half, rows):
+        ending = "No held-out evidence tests it."
+    else:
         return answered
-    ending = halves.sentence(answered.answer.verdict) if halves else "No held-out evidence tests it."
     return replace(answered, answer=replace(answered.answer, text=f"{answered.answer.text} {ending}"))

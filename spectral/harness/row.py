@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from spectral.analysis.estimate import Estimate
 from spectral.evidence.identity import Identity, members_of
 from spectral.harness.claim import Basis, Claim, Finding
-from spectral.harness.pools import POOL
+from spectral.harness.pools import HELD_OUT, POOL, SEEN
 from spectral.harness.rules import Judgement, Verdict
 from spectral.harness.subjects import Group, Subject
 from spectral.models.registry import MODELS
@@ -111,7 +111,8 @@ def in_order(rows: Iterable[Row]) -> list[Row]:
 
     def place(row: Row) -> tuple[object, ...]:
         subject = models.get(row.members[0].name, len(models)) if len(row.members) == 1 else len(models)
-        return row.finding.order, row.finding.id, row.position, row.is_pool, subject, row.subject
+        pools = row.is_pool, row.subject != SEEN, row.subject != HELD_OUT
+        return row.finding.order, row.finding.id, row.position, pools, subject, row.subject
 
     return sorted(rows, key=place)
 

@@ -62,9 +62,6 @@ def summarise(rows: Sequence[Row], asked: Collection[str], words: Collection[str
     pooled = any(row.is_pool and row.verdict != Verdict.UNMEASURED for row in rows)
     shipped = [row for row in measured if row.shipped] if pooled or not (named or asked) else []
     whole = answers(row for row in shipped if row.subject not in (SEEN, HELD_OUT))
-    halves = {
-        one.finding.id: both
-        for one in whole
-        if (both := halves_of([row for row in shipped if row.finding == one.finding]))
-    }
-    return Summary(rows, [with_confirmation(one, halves.get(one.finding.id)) for one in whole], named, halves)
+    own = {one.finding.id: [row for row in shipped if row.finding == one.finding] for one in whole}
+    halves = {finding: both for finding in own if (both := halves_of(own[finding]))}
+    return Summary(rows, [with_confirmation(one, own[one.finding.id]) for one in whole], named, halves)

@@ -17,7 +17,10 @@ CORPORA = {
     "stdlib": "Python's standard library",
 }
 """The shipped ones."""
-_TASK_FILES = {"gsm8k_test-1277da@limit600@tokens400": "GSM8K", "NQ@@": "NQ-open"}
+_TASK_FILES = {
+    "gsm8k_test-1277da@limit600@tokens400": "GSM8K",
+    "NQ-open.dev-db4333@limit500@tokens48": "NQ-open",
+}
 """Likewise, by the marks of their runs."""
 _POOLS = {SEEN: "earlier models", HELD_OUT: "held-out models"}
 
@@ -25,7 +28,7 @@ _POOLS = {SEEN: "earlier models", HELD_OUT: "held-out models"}
 def name_of(key: str) -> str:
     """A row's subject as a reader knows it: `SmolLM2-135M-Instruct (quick)` for `smolit135m@quick`."""
     if key.startswith(POOL):
-        return f"{_POOLS.get(key, 'all')}, pooled"
+        return f"{_POOLS.get(key, 'all models')}, pooled"
     return " + ".join(map(_name, members_of(key)))
 
 

@@ -18,7 +18,7 @@ from spectral.harness.wording import CORPORA, name_of
 from spectral.models.registry import MODELS
 from spectral.report.figures.rows import draw_rows
 from spectral.report.figures.style import Drawn, save
-from spectral.report.pages import errata_page, evidence_table, finding_page
+from spectral.report.pages import answer_on, errata_page, evidence_table, finding_page
 from spectral.report.replication import printed_beside_ours
 from spectral.report.tables import table
 from spectral.text import listed, markdown
@@ -50,10 +50,11 @@ def write_report(summary: Summary, catalog: EvidenceCatalog, folder: Path, optio
     answered = {one.finding: one for one in summary.main}
     blocks = ["# What holds, and on what", _INTRODUCTION, *_overview(summary)]
     for finding, rows in by_finding.items():
-        write_text(folder / "findings" / f"{finding.id}.md", _joined(finding_page(finding, rows, options)))
+        page = finding_page(finding, rows, summary.halves.get(finding.id), options)
+        write_text(folder / "findings" / f"{finding.id}.md", _joined(page))
         if finding in answered:
             figures = [_saved(drawn, folder) for drawn in _figures(finding, rows, catalog)]
-            blocks += _section(answered[finding], figures, beside=_other_answers(summary, answered[finding]))
+            blocks += _section(answered[finding], figures, beside=_named_answers(summary, answered[finding]))
     others = [f"[{markdown(one.id)}](findings/{one.id}.md)" for one in by_finding if one not in answered]
     blocks += [f"Rows with no answer above: {listed(others)}."] if others else []
     blocks += _replications(summary)
@@ -98,19 +99,12 @@ def _verdicts(answered: Answered, halves: Halves | None) -> dict[str, str]:
     return {"Earlier evidence": seen, "Held-out models": held_out or "none", "All together": verdict}
 
 
-def _other_answers(summary: Summary, main: Answered) -> list[str]:
-    """On the held-out models, unless they are all that it rests on, and on each subject that was named."""
-    others = {
-        name_of(key): one
+def _named_answers(summary: Summary, main: Answered) -> list[str]:
+    return [
+        answer_on(name_of(key), one)
         for key, answered in summary.named.items()
         for one in answered
         if one.finding == main.finding and one is not main
-    }
-    if (halves := summary.halves.get(main.finding.id)) and halves.held_out.scope != main.scope:
-        others = {f"the held-out evidence alone ({halves.held_out.scope})": halves.held_out} | others
-    return [
-        f"On {markdown(name)}: **{one.answer.verdict}.** {markdown(one.answer.text)}"
-        for name, one in others.items()
     ]
 
 

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from spectral.harness.answers import Answered
 from spectral.harness.catalog import EvidenceCatalog
 from spectral.harness.claim import Finding
+from spectral.harness.confirmation import Halves
 from spectral.harness.row import Row, rounded
 from spectral.harness.rules import Verdict
 from spectral.harness.wording import name_of
@@ -23,11 +25,19 @@ _READING = (
 )
 
 
-def finding_page(finding: Finding, rows: Sequence[Row], options: str) -> Iterator[str]:
+def answer_on(subjects: str, answered: Answered) -> str:
+    """A paragraph for an answer other than the finding's main one."""
+    return f"On {markdown(subjects)}: **{answered.answer.verdict}.** {markdown(answered.answer.text)}"
+
+
+def finding_page(finding: Finding, rows: Sequence[Row], halves: Halves | None, options: str) -> Iterator[str]:
     """All of a finding's rows. `options` are those that pytest was given."""
     yield f"# {markdown(finding.title)}: the rows"
     yield f"[The answer](../claims.md) rests on the claims marked as leads. {_READING}"
     yield "To reproduce it:\n\n    " + " ".join(printable(f"pytest claims -k {finding.id} {options}").split())
+    if halves:
+        yield answer_on(f"the earlier evidence ({halves.seen.scope})", halves.seen)
+        yield answer_on(f"the held-out evidence ({halves.held_out.scope})", halves.held_out)
     for basis, question in _BASES.items():
         own = [row for row in rows if row.basis == basis]
         if own:

@@ -222,3 +222,16 @@ def test_the_audit_recomputes_the_tables():
     assert judge(claims.test_printed_perfect_layer, Subject("qwen7b")).verdict == "refuted"
     overall = [judge(claims.test_printed_ood_overall, Subject(key)).verdict for key in ("qwen7b", "qwen3b")]
     assert overall == ["supported", "refuted"]
+
+
+def test_the_answer_and_its_table_say_by_how_much_each_rival_wins_or_loses():
+    by_length = run(count=600, layers=4, logit=lambda facts: -2 * facts["length"])
+    by_alpha = run(count=600, layers=4, logit=lambda f: 0 * f["length"] - 1, signal=lambda f: 3 * f["right"])
+    models = [subject_of("smol135m", problems=by_alpha), subject_of("smol360m", problems=by_length)]
+    answer = answer_of(claims, models)
+    larger, smaller = answer.table
+    assert (larger["Run"], smaller["Run"]) == ("SmolLM2-360M", "SmolLM2-135M")
+    assert larger["Less that of length"].startswith("−0.3") and smaller["Less that of length"].startswith(
+        "+0."
+    )
+    assert f"α has an AUC of {larger['AUC of α']}" in answer.text and "135M it does add 0." in answer.text

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 from commands import ROOT, rows_in, run, run_claims
 from tiny import downloaded
@@ -14,10 +15,12 @@ from spectral.evidence.index import SHIPPED
 from spectral.evidence.store import cache_root
 from spectral.evidence.timings import read_races
 from spectral.evidence.witness import verify
+from spectral.findings.answers.signals import compare_signals
 from spectral.harness.answers import MOST_WORDS
 from spectral.models.loading import Model
 from spectral.models.settings import Settings
 from spectral.recording.replay import replay
+from spectral.report.signals import as_text
 from spectral.report.timings import write_timings
 
 STALE = "The committed report is stale: run `make report`."
@@ -37,10 +40,9 @@ def test_two_workers_give_the_committed_report(tmp_path):
                 text(page).splitlines()
             ), STALE
     assert text(tmp_path / "claims.md") == text(ROOT / "reports/claims.md"), STALE
-    assert (
-        "The answers on the shipped evidence" in result.stdout
-        and " skipped" not in result.stdout.splitlines()[-1]
-    )
+    assert "The answers on the shipped evidence" in result.stdout
+    # SmolLM2-1.7B is shipped with two suites only.
+    assert {row["subject"] for row in rows_in(tmp_path) if row["verdict"] == "unmeasured"} == {"smol1p7b"}
     figures = [
         sorted(path.name for path in (folder / "figures").iterdir())
         for folder in (tmp_path, ROOT / "reports")
@@ -64,6 +66,20 @@ def test_the_readme_opens_with_the_eight_answers():
     for finding in findings:
         assert f"{finding['verdict']}.** {finding['answer']}" in opening, "Copy the answers into the README."
         assert len(finding["answer"].split()) <= MOST_WORDS
+
+
+def test_the_readme_shows_what_signals_prints_on_the_shipped_run():
+    (folder,) = SHIPPED.glob("*gsm8k*/problems")
+    printed = as_text(compare_signals(open_run(folder)))
+    assert " ".join(printed.split()) in " ".join(text(ROOT / "README.md").split())
+
+
+def test_runs_on_public_files_hold_no_prompt():
+    runs = [open_run(folder) for folder in SHIPPED.glob("*@*/problems")]
+    assert len(runs) == 2
+    for stored in runs:
+        in_prompt = np.arange(stored["tokens"].shape[1]) < stored["prompt_length"][:, None]
+        assert (stored["tokens"][in_prompt] == -1).all()
 
 
 def test_the_report_is_short():

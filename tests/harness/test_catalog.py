@@ -109,7 +109,7 @@ def test_each_model_counts_once_in_the_general_answers():
         cache(key, "phase", "smolit135m")
         cache(key, "texts", "smolit135m")
     assert summary().general == summary("mine-0a1b2c3d").general == shipped
-    assert shipped[0].scope.startswith("7 Pythia and SmolLM2 models")
+    assert shipped[0].scope.startswith("10 GPT-2, Pythia and SmolLM2 models")
     assert list(summary("mine-0a1b2c3d").named) == ["mine-0a1b2c3d"]
 
 

@@ -1,10 +1,11 @@
 """Held-out models can confirm an answer, overturn it or leave it open."""
 
 import pytest
-from planted_phase import in_reasoning, model, nothing
+from planted_phase import in_reasoning, in_responses, model, nothing
 from spectral.claims import test_compression as compression
 from spectral.claims import test_reversal as reversal
 from spectral.claims import test_scaling as scaling
+from spectral.claims import test_taxonomy as taxonomy
 from synthetic import rows_of
 
 from spectral.harness.answers import Answer, Answered, Standing
@@ -33,6 +34,10 @@ def summary_of(claims, **subjects):
         (models(LOWER, HIGHER), "Earlier models gave “supported”, and held-out ones “refuted”."),
         (models(HIGHER, LOWER), "Earlier models gave “refuted”, and held-out ones “supported”."),
         (models(LOWER, nothing, noise=0.4), "Held-out models alone leave it open."),
+        (
+            [model("pythia1b", nothing, noise=0.4), *models(LOWER, in_reasoning(-0.9))[3:]],
+            "Held-out models decided it; earlier ones could not.",
+        ),
         (models(LOWER, LOWER)[:3], "No held-out evidence tests it."),
     ],
 )
@@ -80,3 +85,15 @@ def test_a_ladder_with_one_new_model_is_held_out():
 def test_one_named_model_is_told_nothing_of_halves():
     summary = summarise(rows_of(compression, models(LOWER, LOWER)), ["gpt2small"], ())
     assert "eld-out" not in summary.named["gpt2small"][0].answer.text
+
+
+def test_held_out_models_alone_confirm_nothing():
+    (answered,) = summary_of(compression, models=models(LOWER, LOWER)[3:]).general
+    assert "eld-out" not in answered.answer.text
+
+
+def test_held_out_models_that_go_the_other_way_are_quoted_though_they_cannot_decide():
+    shifts = {"pythia1b": -0.3, "smol135m": 0, "phi2": 0.3, "smol1p7b": 0}
+    summary = summary_of(taxonomy, models=[model(key, in_responses(by)) for key, by in shifts.items()])
+    assert summary.halves["taxonomy"].held_out.answer.verdict == "inconclusive"
+    assert "Held-out models do not confirm it: they give +0.30" in summary.general[0].answer.text
