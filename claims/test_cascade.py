@@ -61,7 +61,9 @@ def test_tau(model: Subject) -> Judgement:
 
 @finding.claim("walk", "controlled", each_tracked_and_all, lead=True, quantity=BEYOND, series=WITH_CONTROLS)
 def test_beyond_a_walk(models: Group) -> Judgement:
-    """Without loops or repeated tokens, it falls further than in a random walk whose layers are as alike."""
+    """Without loops or repeated tokens, it falls further than in a random walk whose layers are as alike.
+    τ is the number of layers over which it fades.
+    """
     runs = tracked_runs(models)
     sources = {"fall": cascade.controlled, "the walk's fall": cascade.walk}
     details = {name: cascade.falloff(runs, source).value for name, source in sources.items()}
@@ -147,8 +149,10 @@ def _on_the_fall(rows: Rows) -> tuple[Answer, str]:
         Verdict.REFUTED: "but a random walk explains that, with",
     }[survives.verdict]
     own, walks = (number(survives.detail(name), signed=False) for name in ("fall", "the walk's fall"))
-    opening = "Nearby layers do move together: " if verdict == Standing.SUPPORTED else ""
-    text = f"{opening}α's correlation between layers falls by {own} with distance, {against} {walks}."
+    opening = "Nearby layers do move together: under" if verdict == Standing.SUPPORTED else "Under"
+    text = (
+        f"{opening} controls, α's correlation between layers falls by {own} with distance, {against} {walks}."
+    )
     needs = would_decide(survives, SMALLEST_EFFECT) if verdict == Standing.INCONCLUSIVE else ""
     return Answer(verdict, text + mostly_one(survives)), needs
 

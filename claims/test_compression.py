@@ -78,7 +78,7 @@ def test_factual_level(model: Subject) -> Judgement:
 
 @finding.claim("size", "measured", tabled, quantity=DELTA)
 def test_size(model: Subject) -> Judgement:
-    """Δα is the one printed in Table 2."""
+    """Δα, which is α in reasoning less α in recall, is the one printed in Table 2."""
     return rules.size(delta([model.run("phase")], BY_THE_PAPER), TABLE2[model.name]["delta"])
 
 

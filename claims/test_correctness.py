@@ -220,9 +220,7 @@ def answer(rows: Rows) -> Answer:
     elif others and verdict != Standing.SUPPORTED:
         ending = f"It adds some in {len(others)} of {len(able) - 1} other runs."
         if len(others) == 1:
-            ending = (
-                f"For {name_of(others[0].subject)} it does add {number(others[0].estimate, signed=False)}."
-            )
+            ending = f"For {name_of(others[0].subject)} it does add {with_range(others[0], 3, signed=False)}."
     found = Answer.of(
         verdict,
         opening,

@@ -256,7 +256,7 @@ def answer_on(rows: Rows, cut: Row, shuffle: Row, tally: str) -> Answer:
         f"The paper's recipe gives {usual}, and {shuffle.detail('layers, shuffled'):.0f} for shuffled words."
     )
     fits = any(row.verdict == Verdict.SUPPORTED for row in own("participation", "pooled"))
-    credit = "Another reading gives the published 8." if fits else ""
+    credit = "A reading chosen to fit gives the published 8." if fits else ""
 
     if rebuilt:
         model = f"Our rebuilt model is best at depth {rebuilt.detail('best depth'):.0f}."

@@ -51,7 +51,7 @@ def rise(base: list[Run], tuned: list[Run], name: str) -> Estimate:
     "rise", "measured", each_pair_and_all, lead=True, quantity=RISE, series="own responses, as in the paper"
 )
 def test_rise(pairs: Group) -> Judgement:
-    """On their own responses, Δα is higher in the instruct model than in its base model."""
+    """On their own responses, Δα (α in reasoning less α in recall) is higher in the instruct model."""
     base, tuned = halves(pairs, "phase")
     details = {"base Δα": delta(base, BY_THE_PAPER).value, "instruct Δα": delta(tuned, BY_THE_PAPER).value}
     return rules.direction(rise(base, tuned, BY_THE_PAPER), +1).beside(details=details)

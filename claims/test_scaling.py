@@ -56,7 +56,7 @@ def by_key(family: Group, suite: str) -> dict[str, Run]:
     "slope", "measured", each_ladder, lead=True, quantity=SLOPE, series="own responses, as in the paper"
 )
 def test_slope(family: Group) -> Judgement:
-    """Among these base models, the larger have a lower Δα on their own responses."""
+    """On their own responses, the larger base models have a lower Δα (α in reasoning less α in recall)."""
     runs = by_key(family, "phase")
     slope = reasoning_less_recall(next(iter(runs.values())), slopes(runs, BY_THE_PAPER))
     details = {f"Δα of {MODELS[key].name}": delta([run], BY_THE_PAPER).value for key, run in runs.items()}

@@ -22,6 +22,7 @@ THRESHOLD = STATED["threshold"]
 SIGNS = {"LayerNorm": +1, "RMSNorm": -1}
 SHIFT = "α of the response less α of the prompt"
 GAP = "that shift with LayerNorm less with RMSNorm"
+AS_PRINTED, HELD_EQUAL = "as in the paper", "and at equal length and repetition"
 FEWEST_FAMILIES = 3
 """With two, each norm is one family, and cannot be told from it."""
 
@@ -57,7 +58,7 @@ def by_norm(models: Group) -> list[list[Run]]:
 ONE_NORM = rules.inconclusive(Estimate(math.nan), "the models do not have both norms between them")
 
 
-@finding.claim("norm", "measured", every_model, lead=True, quantity=SHIFT, series="as in the paper")
+@finding.claim("norm", "measured", every_model, lead=True, quantity=SHIFT, series=AS_PRINTED)
 def test_norm(model: Subject) -> Judgement:
     """From prompt to response, α rises by more than 0.1 with LayerNorm, and does not with RMSNorm."""
     run = model.run("phase")
@@ -65,7 +66,7 @@ def test_norm(model: Subject) -> Judgement:
     return judgement.beside(details={"share of tokens in loops": looped_share(run)})
 
 
-@finding.claim("gap", "measured", all_models, lead=True, quantity=GAP)
+@finding.claim("gap", "measured", all_models, lead=True, quantity=GAP, series=AS_PRINTED)
 def test_gap(models: Group) -> Judgement:
     """α shifts further up in the models with LayerNorm than in those with RMSNorm."""
     layer, rms = by_norm(models)
@@ -113,16 +114,14 @@ def test_without_loops(model: Subject) -> Judgement:
     return judgement.beside(details={name: level(run, values).value for name, values in others.items()})
 
 
-@finding.claim(
-    "norm", "controlled", every_model, lead=True, quantity=SHIFT, series="and at equal length and repetition"
-)
+@finding.claim("norm", "controlled", every_model, lead=True, quantity=SHIFT, series=HELD_EQUAL)
 def test_norm_controlled(model: Subject) -> Judgement:
     """Without loops, at equal length and repetition, α rises with LayerNorm and falls with RMSNorm."""
     run = model.run("phase")
     return as_its_norm(run, controlled_shift([run]), smallest=THRESHOLD, null=0)
 
 
-@finding.claim("gap", "controlled", all_models, lead=True, quantity=GAP)
+@finding.claim("gap", "controlled", all_models, lead=True, quantity=GAP, series=HELD_EQUAL)
 def test_gap_controlled(models: Group) -> Judgement:
     """Without loops, at equal length and repetition, α shifts further up with LayerNorm than with RMSNorm."""
     layer, rms = by_norm(models)
@@ -172,7 +171,7 @@ def answer(rows: Rows) -> Answer:
             "response."
         )
     left = f"Without loops, at equal length and repetition, that becomes {with_range(controlled)}."
-    opening = "On average the text explains it." if verdict == Standing.EXPLAINED else ""
+    opening = "Overall, it fails our controls." if verdict == Standing.EXPLAINED else ""
     ending = ""
     if verdict == Standing.INCONCLUSIVE:
         undecided = controlled if controlled.verdict == Verdict.INCONCLUSIVE else seen

@@ -13,9 +13,10 @@ from spectral.harness import rules
 from spectral.harness.answers import Answer, Rows, Standing, standing
 from spectral.harness.claim import Finding
 from spectral.harness.pools import FIRST_MODELS, each_model_and_all
-from spectral.harness.rules import Judgement
+from spectral.harness.rules import Judgement, Verdict
 from spectral.harness.subjects import Group
-from spectral.harness.wording import number, with_range, would_decide
+from spectral.harness.wording import name_of, number, with_range, would_decide
+from spectral.text import listed
 
 SMALLEST_FALL = 1.0
 """In bits: half as many directions."""
@@ -63,11 +64,15 @@ def answer(rows: Rows) -> Answer:
     """Decided on the difference from the twin."""
     fall, beyond = rows.deciding("fall", "measured"), rows.deciding("fall", "controlled")
     verdict, untrained = standing(fall.verdict, beyond.verdict), beyond.detail("twin's fall")
+    lacking = [
+        name_of(row.subject) for row in rows.each("fall", "controlled") if row.verdict == Verdict.REFUTED
+    ]
     return Answer.of(
         verdict,
         "From the first layer to the middle ones, the entropy of the states falls by "
         f"{with_range(fall, 1, signed=False)} bits.",
         f"In an untrained model reading the same texts, it falls by {number(untrained, 1, signed=False)}.",
         "So these controls can pass a real effect." if verdict == Standing.SUPPORTED else "",
+        f"It falls short in {listed(lacking)}." if lacking and verdict == Standing.SUPPORTED else "",
         would_decide(beyond, SMALLEST_FALL) if verdict == Standing.INCONCLUSIVE else "",
     )

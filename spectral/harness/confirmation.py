@@ -21,13 +21,13 @@ class Halves:
         """What the answer on all of them ends with. Its own `verdict` need not be that of either half."""
         seen, held_out = self.seen.answer.verdict, self.held_out.answer.verdict
         if held_out == Standing.INCONCLUSIVE and (row := self._opposed()):
-            return f"Held-out models do not confirm it: they give {with_range(row)}."
+            return f"Held-out evidence does not confirm it, giving {with_range(row)}."
         if held_out == Standing.INCONCLUSIVE:
-            return "Held-out models alone leave it open."
+            return "Held-out evidence alone leaves it open."
         if held_out == seen == verdict:
-            return "Held-out models confirm it."
+            return "Held-out evidence confirms this verdict."
         if (seen, held_out) == (Standing.INCONCLUSIVE, verdict):
-            return "Held-out models decided it; earlier ones could not."
+            return "Held-out evidence decided it."
         if held_out == seen:
             return f"Earlier and held-out models each gave “{seen}”."
         return f"Earlier models gave “{seen}”, and held-out ones “{held_out}”."

@@ -11,7 +11,6 @@ from spectral.files import write_text
 from spectral.harness.answers import Answered
 from spectral.harness.catalog import EvidenceCatalog
 from spectral.harness.claim import Finding
-from spectral.harness.confirmation import Halves
 from spectral.harness.row import Row
 from spectral.harness.summary import Summary
 from spectral.harness.wording import CORPORA, name_of
@@ -30,8 +29,8 @@ says that α shows reasoning and predicts right answers. *Spectral Depth Theory*
 corpus fixes a model's best depth.
 
 Each finding is run as its paper describes, and then under controls. It is **supported** if it survives them,
-**explained** if it appears but something else reproduces it, and **refuted** if it is absent at a size that
-we could have found. Brackets hold 95% intervals. A verdict speaks only for the models that were measured."""
+**explained** if it appears but something else reproduces it, and **refuted** if it is absent or too small to
+matter. Brackets hold 95% intervals. A verdict speaks only for the models that were measured."""
 _OF_THE_HALVES = """\
 We chose the controls after seeing the earlier evidence. The **held-out** models were measured afterwards,
 with the rules fixed, so they are the independent test. The answers give the last column's verdict."""
@@ -87,16 +86,15 @@ def _overview(summary: Summary) -> Iterator[str]:
     if summary.halves:
         yield _OF_THE_HALVES
         yield table(
-            {"Finding": one.finding.title} | _verdicts(one, summary.halves.get(one.finding.id))
+            {
+                "Finding": one.finding.title,
+                "Earlier evidence": halves.seen.answer.verdict,
+                "Held-out evidence": halves.held_out.answer.verdict,
+                "All together": one.answer.verdict,
+            }
             for one in summary.general
-            if one.finding.seen
+            if (halves := summary.halves.get(one.finding.id))
         )
-
-
-def _verdicts(answered: Answered, halves: Halves | None) -> dict[str, str]:
-    verdict = answered.answer.verdict
-    seen, held_out = (halves.seen.answer.verdict, halves.held_out.answer.verdict) if halves else (verdict, "")
-    return {"Earlier evidence": seen, "Held-out models": held_out or "none", "All together": verdict}
 
 
 def _named_answers(summary: Summary, main: Answered) -> list[str]:

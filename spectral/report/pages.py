@@ -33,7 +33,7 @@ def answer_on(subjects: str, answered: Answered) -> str:
 def finding_page(finding: Finding, rows: Sequence[Row], halves: Halves | None, options: str) -> Iterator[str]:
     """All of a finding's rows. `options` are those that pytest was given."""
     yield f"# {markdown(finding.title)}: the rows"
-    yield f"[The answer](../claims.md) rests on the claims marked as leads. {_READING}"
+    yield f"[The answers](../claims.md) rest on the claims marked as leads. {_READING}"
     yield "To reproduce it:\n\n    " + " ".join(printable(f"pytest claims -k {finding.id} {options}").split())
     if halves:
         yield answer_on(f"the earlier evidence ({halves.seen.scope})", halves.seen)

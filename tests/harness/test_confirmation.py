@@ -29,14 +29,14 @@ def summary_of(claims, **subjects):
 @pytest.mark.parametrize(
     ("subjects", "ending"),
     [
-        (models(LOWER, LOWER), "Held-out models confirm it."),
-        (models(HIGHER, HIGHER), "Held-out models confirm it."),
+        (models(LOWER, LOWER), "Held-out evidence confirms this verdict."),
+        (models(HIGHER, HIGHER), "Held-out evidence confirms this verdict."),
         (models(LOWER, HIGHER), "Earlier models gave “supported”, and held-out ones “refuted”."),
         (models(HIGHER, LOWER), "Earlier models gave “refuted”, and held-out ones “supported”."),
-        (models(LOWER, nothing, noise=0.4), "Held-out models alone leave it open."),
+        (models(LOWER, nothing, noise=0.4), "Held-out evidence alone leaves it open."),
         (
             [model("pythia1b", nothing, noise=0.4), *models(LOWER, in_reasoning(-0.9))[3:]],
-            "Held-out models decided it; earlier ones could not.",
+            "Held-out evidence decided it.",
         ),
         (models(LOWER, LOWER)[:3], "No held-out evidence tests it."),
     ],
@@ -48,7 +48,7 @@ def test_an_answer_ends_with_what_the_held_out_models_say(subjects, ending):
 
 def test_halves_that_agree_do_not_confirm_a_verdict_that_neither_gave():
     whole, half = (
-        Answered(compression.finding, Answer(verdict, "So."), "")
+        Answered(compression.finding, Answer(verdict, "So."), "", ())
         for verdict in (Standing.EXPLAINED, Standing.REFUTED)
     )
     text = with_confirmation(whole, Halves(half, half)).answer.text
@@ -96,4 +96,4 @@ def test_held_out_models_that_go_the_other_way_are_quoted_though_they_cannot_dec
     shifts = {"pythia1b": -0.3, "smol135m": 0, "phi2": 0.3, "smol1p7b": 0}
     summary = summary_of(taxonomy, models=[model(key, in_responses(by)) for key, by in shifts.items()])
     assert summary.halves["taxonomy"].held_out.answer.verdict == "inconclusive"
-    assert "Held-out models do not confirm it: they give +0.30" in summary.general[0].answer.text
+    assert "Held-out evidence does not confirm it, giving +0.30" in summary.general[0].answer.text

@@ -1,6 +1,7 @@
 """A finding's figure, straight from its rows: each subject's estimates, with their intervals."""
 
 from collections.abc import Iterator, Sequence
+from textwrap import fill
 
 from spectral.harness.claim import Finding
 from spectral.harness.row import Row
@@ -30,9 +31,10 @@ def draw_rows(finding: Finding, rows: Sequence[Row]) -> Iterator[Drawn]:
             if row.kind == "replication" and row.printed_value is not None
         }
         forest(panel, list(subjects.values()), estimates, printed, own[0].null)
-        panel.set_xlabel(literal(quantity))
+        panel.set_xlabel(literal(fill(quantity, 48)))
+        panel.locator_params(axis="x", nbins=6)
         panel.tick_params(labelleft=panel is panels[0])
     legend_above(figure, panels)
     yield Drawn(
-        finding.id, "Bars are 95% intervals, and the vertical line is what a claim has to clear.", figure
+        finding.id, "Bars are 95% intervals. The line marks no effect, or the paper's threshold.", figure
     )
