@@ -9,7 +9,7 @@ from spectral.claims import test_taxonomy as taxonomy
 from synthetic import rows_of
 
 from spectral.harness.answers import Answer, Answered, Standing
-from spectral.harness.confirmation import Halves, with_confirmation
+from spectral.harness.confirmation import Halves
 from spectral.harness.pools import HELD_OUT, SEEN
 from spectral.harness.subjects import joined
 from spectral.harness.summary import summarise
@@ -47,12 +47,9 @@ def test_an_answer_ends_with_what_the_held_out_models_say(subjects, ending):
 
 
 def test_halves_that_agree_do_not_confirm_a_verdict_that_neither_gave():
-    whole, half = (
-        Answered(compression.finding, Answer(verdict, "So."), "", ())
-        for verdict in (Standing.EXPLAINED, Standing.REFUTED)
-    )
-    text = with_confirmation(whole, Halves(half, half)).answer.text
-    assert text == "So. Earlier and held-out models each gave “refuted”."
+    half = Answered(compression.finding, Answer(Standing.REFUTED, "So."), "", ())
+    text = Halves(half, half).sentence(Standing.EXPLAINED)
+    assert text == "Earlier and held-out models each gave “refuted”."
 
 
 def test_the_verdict_rests_on_both_halves_and_each_half_on_its_own_models():
