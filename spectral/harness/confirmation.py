@@ -58,10 +58,10 @@ def _half(row: Row) -> str:
     return "" if row.is_pool and any(seen) else HELD_OUT
 
 
-def with_confirmation(answered: Answered, rows: Sequence[Row]) -> Answered:
-    """The answer on one finding's shipped rows, ending with what the held-out ones say."""
+def with_confirmation(answered: Answered, rows: Sequence[Row], halves: Halves | None) -> Answered:
+    """The answer on one finding's shipped rows, ending with what their `halves` say."""
     verdict = answered.answer.verdict
-    if halves := halves_of(rows):
+    if halves:
         ending = halves.sentence(verdict)
     elif answered.finding.seen and verdict != Standing.UNMEASURED and HELD_OUT not in map(_half, rows):
         ending = "No held-out evidence tests it."

@@ -64,4 +64,5 @@ def summarise(rows: Sequence[Row], asked: Collection[str], words: Collection[str
     whole = answers(row for row in shipped if row.subject not in (SEEN, HELD_OUT))
     own = {one.finding.id: [row for row in shipped if row.finding == one.finding] for one in whole}
     halves = {finding: both for finding in own if (both := halves_of(own[finding]))}
-    return Summary(rows, [with_confirmation(one, own[one.finding.id]) for one in whole], named, halves)
+    general = [with_confirmation(one, own[one.finding.id], halves.get(one.finding.id)) for one in whole]
+    return Summary(rows, general, named, halves)
