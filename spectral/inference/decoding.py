@@ -1,4 +1,4 @@
-"""Greedy decoding and teacher forcing, with every block's output kept.
+"""Decoding and teacher forcing, with every block's output kept.
 
 The model is called directly, so nothing in its generation config (a repetition penalty, sampling) applies.
 """

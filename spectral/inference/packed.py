@@ -24,8 +24,8 @@ from spectral.inference.requests import BatchBudget, Request, score
 from spectral.inference.scheduler import Scheduler
 
 FAMILIES = (
-    *("cohere2", "gemma", "gemma3_text", "glm4", "gpt2", "gpt_neox", "granite", "llama", "ministral3"),
-    *("mistral", "mixtral", "olmo", "olmo2", "olmo3", "olmoe", "opt", "phi", "phi3", "phimoe"),
+    *("cohere2", "gemma", "gemma3_text", "glm4", "gpt2", "gpt_neox", "granite", "granitemoehybrid", "llama"),
+    *("ministral3", "mistral", "mixtral", "olmo", "olmo2", "olmo3", "olmoe", "opt", "phi", "phi3", "phimoe"),
     *("qwen2", "qwen2_moe", "qwen3", "qwen3_moe", "smollm3", "stablelm", "starcoder2"),
 )
 """Architectures whose tokens meet only in plain causal attention, whole or in a window. Each is tested."""
@@ -37,7 +37,9 @@ _DENSE_PREFIX = 256
 def can_pack(forward: Forward) -> bool:
     """Whether this model's attention is known to be all that `PackedAttention` does."""
     stock = type(forward.model).__module__.startswith("transformers.models.")
-    return stock and forward.config.model_type in FAMILIES and forward.config._attn_implementation == "sdpa"
+    config = forward.config
+    recurrent = {"mamba", "linear_attention"}.intersection(getattr(config, "layer_types", None) or ())
+    return stock and config.model_type in FAMILIES and not recurrent and config._attn_implementation == "sdpa"
 
 
 def run_packed(

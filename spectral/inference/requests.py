@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -22,10 +23,24 @@ class BatchBudget:
 
 
 class Request:
-    """A prompt, and either a `response` for teacher forcing or a `limit` of tokens to generate."""
+    """A prompt, and either a `response` for teacher forcing or a `limit` of tokens to generate.
 
-    def __init__(self, prompt: Tokens, response: Tokens = (), limit: int = 0, *, scored: bool = True) -> None:
+    Generation is greedy, unless `sampling` gives a temperature and a seed.
+    """
+
+    def __init__(
+        self,
+        prompt: Tokens,
+        response: Tokens = (),
+        limit: int = 0,
+        *,
+        scored: bool = True,
+        sampling: tuple[float, int] | None = None,
+    ) -> None:
         self.prompt, self.limit, self.scored = prompt, limit, scored
+        self.temperature, seed = sampling or (0.0, 0)
+        self.quantiles = np.random.default_rng(seed).random(limit + 1) if sampling else np.zeros(0)
+        """One for each token to draw, so that a sample does not depend on what it is batched with."""
         self.tokens = [*prompt, *response]
         self.longest = len(self.tokens) + limit
         self.fed = 0
@@ -70,11 +85,23 @@ def score(logits: Tensor | None, scored: Sequence[tuple[Request, int]], ends: Co
     if logits is None:
         return
     known = torch.tensor([request.next_token(position) for request, position in scored], device=logits.device)
+    if any(request.temperature for request, _ in scored):
+        known = torch.stack(
+            [_next(one, row, token) for (one, _), row, token in zip(scored, logits, known, strict=True)]
+        )
     # Each temporary is as wide as the vocabulary, and on a CPU should stay in the processor's cache.
     step = 8 if logits.is_cpu else SCORED_TOKENS
     found = torch.cat([_scores(*part) for part in zip(logits.split(step), known.split(step), strict=True)])
     for (request, _), (token, logprob, entropy) in zip(scored, found.tolist(), strict=True):
         request.append(int(token), logprob, entropy, ends)
+
+
+def _next(request: Request, logits: Tensor, known: Tensor) -> Tensor:
+    """A sampling request's token, by inverse transform sampling; for any other, the `known` one."""
+    if not request.temperature:
+        return known
+    cumulative = (logits.float() / request.temperature).softmax(-1).cumsum(-1)
+    return torch.searchsorted(cumulative, cumulative[-1] * request.quantiles[len(request.logprobs)])
 
 
 def _scores(logits: Tensor, known: Tensor) -> Tensor:

@@ -136,7 +136,7 @@ class Recorder:
     def _request(self, task: int) -> Request:
         item = self.encoded[task]
         if item.response is None:
-            return Request(item.prompt, limit=self.limits[task])
+            return Request(item.prompt, limit=self.limits[task], sampling=self.tasks[task].sampling)
         return Request(item.prompt, item.response, scored=self.scores)
 
     def _out_of_memory(self, task: int) -> SpectralError:

@@ -26,6 +26,13 @@ class Splice(NamedTuple):
     """A share of the response's tokens; or another response, for as many tokens as it differs in."""
 
 
+class Sampling(NamedTuple):
+    """Draws each token from the whole distribution, at a temperature above 0."""
+
+    temperature: float
+    seed: int
+
+
 @dataclass(frozen=True)
 class Task:
     """A prompt, with what is known of its answer."""
@@ -51,6 +58,8 @@ class Task:
     solution: str = field(default="", compare=False)
     """The answer as the file works it out, which is shown when the task serves as an example."""
     splice: Splice | None = None
+    sampling: Sampling | None = None
+    """Without it, a response is generated greedily."""
 
 
 @dataclass(frozen=True)
@@ -86,4 +95,4 @@ def _identity(task: Task) -> tuple[object, ...]:
     usual = (task.id, task.prompt, task.kind, task.category, task.answers, task.response, task.correct)
     # Stored runs are tied to the digest, so a field adds to it only where it is used.
     turns = (digest(task.turns), task.question_offset) if task.turns or task.question_offset else ()
-    return (*usual, *turns, *(task.splice or ()))
+    return (*usual, *turns, *(task.splice or ()), *(task.sampling or ()))
