@@ -17,7 +17,7 @@ from spectral.evidence import metrics
 from spectral.evidence.metrics import Numbers, Sample, together
 from spectral.evidence.sinks import PASSAGES, SINK_FREE_SPANS
 from spectral.evidence.spans import PAPER_SPANS, PREFIX_SPANS
-from spectral.tasks.suites import PUBLIC, SUITE_NAMES
+from spectral.tasks.suites import ADAPTERS, PUBLIC, SUITE_NAMES
 
 if TYPE_CHECKING:
     from spectral.evidence.format import Run
@@ -120,7 +120,9 @@ MEASUREMENTS = (
     ),
     Measurement("control_spans", 1, ["phase"], **_of_spans(_fits(*_CONTROLS)), twins=True),
     Measurement("sinks", 1, ["phase", "edits", PUBLIC], **_one_array("sinks", lambda sample: sample.sinks)),
-    Measurement("sinkless", 1, ["phase", "edits", PUBLIC], **_without_sinks("response_sinkless"), twins=True),
+    Measurement(
+        "sinkless", 1, ["phase", "edits", PUBLIC, ADAPTERS], **_without_sinks("response_sinkless"), twins=True
+    ),
     Measurement("sink_free_spans", 1, ["phase"], **_without_sinks(*_WRITING)),
     Measurement("passages", 1, [PUBLIC], **_without_sinks(*PASSAGES)),
     Measurement("other_spans", 1, [], **_of_spans(_fits("whole_tail", "whole_unlooped", *PREFIX_SPANS))),

@@ -156,7 +156,7 @@ _BUILDERS = {
     "edits": _edits,
 }
 SUITE_NAMES = tuple(_BUILDERS)
-PUBLIC = "public"
+PUBLIC, ADAPTERS, ADAPTIVE = SCRIPTED = ("public", "adapters", "adaptive")
 """A suite of other people's texts, which `examples/public_texts.py` builds. No lead row reads it."""
 FIXED_TEXTS = ("texts", "edits", PUBLIC)
 """The suites that every model reads in the plain format, and that are not graded."""
