@@ -73,7 +73,7 @@ def train(repo, transcripts, target, folder):
 def main(name, file, out):
     file, out = Path(file), Path(out)
     settings = Settings(tasks=(file,), limit=TRAINED_ON, max_new_tokens=NEW_TOKENS)
-    own = record_suite(open_model(locate(name), settings), settings.own_suite)
+    own = record_suite(open_model(locate(name), settings), settings.suite("problems"))
     folders = [out / f"{target:+.2f}" for target in TARGETS]
     for target, folder in zip(TARGETS, folders, strict=True):
         if not (folder / "kl.txt").exists():
