@@ -10,8 +10,9 @@ import numpy as np
 
 from spectral.analysis.estimate import Estimate
 from spectral.findings.answers import correctness
+from spectral.findings.answers.features import NAMES
 from spectral.findings.answers.problems import before_answer, cross_validated_gain, over_baseline
-from spectral.findings.answers.signals import NAMES, against_rivals
+from spectral.findings.answers.signals import against_rivals
 from spectral.harness import rules
 from spectral.harness.answers import Answer, Rows, Standing, standing
 from spectral.harness.choices import why_undecided

@@ -38,7 +38,7 @@ finding = Finding(
     "A formula on a corpus's word statistics gives it one best depth",
     section="Spectral Depth Theory §3 to §6",
     printed="a formula gives 8 layers for Wikipedia, and a training-free model is best at 8",
-    order=9,
+    order=11,
     headline=True,
     replicates=("wikipedia",),
     figures="spectral.report.figures.depth",

@@ -16,7 +16,7 @@ finding = Finding(
     "A power law fits the spectrum",
     section="Geometry of Thought App. B.4",
     printed="mean R² is 0.87 to 0.94",
-    order=10,
+    order=12,
     replicates=PAPER_MODELS,
 )
 

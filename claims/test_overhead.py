@@ -17,7 +17,7 @@ finding = Finding(
     "Measuring α adds little to inference",
     section="Geometry of Thought §5.4",
     printed="one SVD a layer adds about 3% to a 200-token inference on a 7B model",
-    order=12,
+    order=14,
     replicates=(PAPER["model"],),
 )
 

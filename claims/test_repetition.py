@@ -21,7 +21,7 @@ finding = Finding(
     "α responds to repeated text, and less to wrong results",
     section="our own experiment",
     printed="nothing; §4.7 says that α is higher when reasoning fails",
-    order=8,
+    order=9,
     headline=True,
     figures="spectral.report.figures.edits",
 )

@@ -27,7 +27,7 @@ finding = Finding(
     "Training collapses the middle layers onto one direction (a positive control)",
     section="arXiv 2510.06477",
     printed="the entropy of the states' squared singular values drops in the middle layers",
-    order=11,
+    order=13,
     seen=FIRST_MODELS,
 )
 models_and_all = each_model_and_all("texts")

@@ -1,8 +1,9 @@
-"""Records the `adapters` suite: LoRAs that move α and hold the model's predictions, and how they then answer.
+"""Records the `adapters` suite: LoRAs that move α while they hold the predictions, and how they then answer.
 
-    python examples/move_alpha.py granite350m gsm8k_test.jsonl runs/adapters
+    python examples/move_alpha.py granite350m gsm8k_test.jsonl runs/adapters fixtures/evidence
 
-`train` is the part to adapt. A finished adapter or run in the last folder is reused.
+The adapters and their answers are kept in the first folder, and the command resumes. The second gets the
+numbers that `claims/test_intervention.py` judges. `train` is the part to adapt.
 """
 
 import sys
@@ -22,6 +23,7 @@ from spectral.models.opening import open_model
 from spectral.models.settings import Settings
 from spectral.models.source import locate
 from spectral.recording.refresh import record_suite
+from spectral.recording.shipping import ship_results
 from spectral.tasks.suites import ADAPTERS
 from spectral.tasks.task import Suite
 
@@ -44,7 +46,7 @@ def read(model, prompt, response):
 
 
 def train(repo, transcripts, target, folder):
-    """Saves a LoRA whose α differs from its base model's by `target` in every layer, at the least KL divergence."""
+    """Saves a LoRA that moves α by `target` in every layer, with little KL divergence from its base model."""
     torch.manual_seed(0)
     base = AutoModelForCausalLM.from_pretrained(repo, dtype=torch.bfloat16)
     model = peft.get_peft_model(
@@ -70,7 +72,7 @@ def train(repo, transcripts, target, folder):
     np.savetxt(folder / "kl.txt", divergences)
 
 
-def main(name, file, out):
+def main(name, file, out, evidence):
     file, out = Path(file), Path(out)
     settings = Settings(tasks=(file,), limit=TRAINED_ON, max_new_tokens=NEW_TOKENS)
     own = record_suite(open_model(locate(name), settings), settings.suite("problems"))
@@ -85,6 +87,15 @@ def main(name, file, out):
         record_suite(open_model(locate(str(model)), settings), unseen, out / f"answers-{Path(model).name}")
         for model in (name, *folders)
     ]
+    arrays = {
+        "target": [np.nan, *TARGETS],
+        # No text is trained on twice, so each step's divergence is on a new one.
+        "kl": [0, *(np.loadtxt(folder / "kl.txt")[-STEPS // 6 :].mean() for folder in folders)],
+        "right": [run["correct"] == 1 for run in runs],
+        "response_alpha": [run["alpha.response_sinkless"] for run in runs],
+        "length": [run["response_length"] for run in runs],
+    }
+    print(ship_results(runs[0], ADAPTERS, arrays, Path(evidence)))
 
 
 if __name__ == "__main__":

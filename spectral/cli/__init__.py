@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from spectral.cli import analyse, corpus, measure, watch
+from spectral.cli import analyse, corpus, measure, score, watch
 from spectral.cli.options import say
 from spectral.errors import SpectralError
 
@@ -20,7 +20,7 @@ app = typer.Typer(
 for _command in (
     *(measure.measure, measure.refresh, measure.twin, measure.ship, measure.models),
     *(analyse.contrast, analyse.compare, analyse.signals, analyse.predictor, analyse.export, analyse.timings),
-    *(watch.watch, corpus.corpus),
+    *(score.score, watch.watch, corpus.corpus),
 ):
     app.command()(_command)
 

@@ -84,7 +84,7 @@ def signals(
     run: GradedRun,
     as_json: Annotated[bool, Option("--json", help="Print JSON in place of the table.")] = False,
 ) -> None:
-    """Compare α with seven other signals of a right answer, alone and beyond length and log-probability."""
+    """Compare α with eight other signals of a right answer, alone and beyond length and log-probability."""
     from spectral.evidence.format import one_run
     from spectral.evidence.staleness import require_current
     from spectral.findings.answers.signals import compare_signals
@@ -96,13 +96,27 @@ def signals(
     say(json.dumps(report.as_json(found), indent=1) if as_json else report.as_text(found))
 
 
-def predictor(run: GradedRun, out: Annotated[Path, Option(help="The JSON file to write.")]) -> None:
-    """Fit a calibrated chance of a right answer, for `Monitor` and `spectral watch`."""
+def predictor(
+    run: GradedRun,
+    out: Annotated[Path, Option(help="The JSON file to write.")],
+    signal: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="For `spectral score`: best, alpha, effective_rank, length, repetition, logprob, "
+            "token_entropy, probe, hidden_score or chain_of_embedding.",
+        ),
+    ] = None,
+    with_baseline: Annotated[
+        bool, Option("--with-baseline", help="Add length, repetition and log-probability to the signal.")
+    ] = False,
+) -> None:
+    """Fit a calibrated chance of a right answer: from a signal, or from window α for a monitor."""
     from spectral.live.predictor import Predictor
     from spectral.report.predictor import describe_predictor
 
     with warnings.catch_warnings(record=True) as raised:
-        fitted = Predictor.fit(run)
+        fitted = Predictor.fit(run, signal, with_baseline=with_baseline)
     for warning in raised:
         say(warning.message, err=True)
     fitted.save(out)

@@ -14,8 +14,6 @@ from spectral.models.source import locate
 
 StoredRuns = Annotated[str, typer.Argument(help="A run, a folder of runs, or a key from `spectral models`.")]
 ModelFolder = Annotated[str | None, typer.Option(metavar="FOLDER", help="The model, if it was a folder.")]
-_MACHINE = ("device", "device_map", "batch_size", "trust_remote_code")
-"""The settings that say how a model runs here, and decide no number."""
 
 
 @options.with_settings(*OPTIONS)
@@ -54,7 +52,7 @@ def measure(
         raise SpectralError(f"{len(failed)} of {len(suites)} suites were not recorded: {', '.join(failed)}.")
 
 
-@options.with_settings(*_MACHINE, "tasks", "encoding", *TASK_OPTIONS)
+@options.with_settings(*options.MACHINE, "tasks", "encoding", *TASK_OPTIONS)
 def refresh(
     run: StoredRuns,
     settings: Settings,
@@ -94,7 +92,7 @@ def refresh(
     for_each_run(run, refresh_one)
 
 
-@options.with_settings(*_MACHINE)
+@options.with_settings(*options.MACHINE)
 def twin(
     run: StoredRuns,
     settings: Settings,

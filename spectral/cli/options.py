@@ -15,6 +15,8 @@ from spectral.text import printable
 Command = Callable[..., None]
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A registry key, a hub id or a folder.")]
 FigureFile = Annotated[Path | None, typer.Option(help="Also draw it: a .png, .svg or .pdf file.")]
+MACHINE = ("device", "device_map", "batch_size", "trust_remote_code")
+"""The settings that say how a model runs here, and decide no number."""
 
 
 def say(text: object, *, err: bool = False) -> None:

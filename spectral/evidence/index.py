@@ -11,7 +11,7 @@ from spectral.evidence.format import MANIFEST, Manifest, read_manifest
 from spectral.evidence.protocol import ModelProtocol
 from spectral.evidence.staleness import stale_message
 from spectral.evidence.store import cache_root
-from spectral.tasks.suites import FIXED_TEXTS, PUBLIC, SUITE_NAMES
+from spectral.tasks.suites import FIXED_TEXTS, SCRIPTED, SUITE_NAMES
 
 FIXTURES = Path(str(files("spectral.fixtures")))
 SHIPPED = FIXTURES / "evidence"
@@ -43,7 +43,7 @@ class Entry:
         """Known even where the manifest is damaged."""
         if self.manifest:
             return self.manifest.kind
-        return "model" if self.suite in (*SUITE_NAMES, PUBLIC) else "corpus"
+        return "model" if self.suite in (*SUITE_NAMES, *SCRIPTED) else "corpus"
 
     @property
     def stale(self) -> str:

@@ -36,6 +36,8 @@ class Sample:
     """The ids of the prompt, then of the response."""
     marks: Landmarks
     entropies: Sequence[float] = ()
+    layers: int | None = None
+    """How many the model has, if `states` may hold only the first."""
     fitted: Collection[str] = ()
     """The spans in `fits`."""
     queue: SolverQueue = field(default_factory=SolverQueue)
@@ -183,13 +185,18 @@ def _chain_scores(here: np.ndarray) -> np.ndarray:
         return np.array([(lengths - angles).mean(), abs((lengths * np.exp(1j * angles)).mean())], np.float32)
 
 
+def probed_layers(layers: int) -> tuple[int, int]:
+    """The middle and the late one."""
+    return layers // 2, 3 * layers // 4
+
+
 def probe_states(sample: Sample) -> Later[np.ndarray]:
     """A probe's inputs, from before the answer: a middle layer's mean and a late layer's last state."""
     states = _before_answer(sample)
-    layers, tokens = states.shape[:2]
+    half, later = probed_layers(sample.layers or len(states))
     # Token 0 is an attention sink, whose state would swamp a mean.
-    start = min(max(1, sample.marks.question_start), tokens - 1)
-    middle, late = states[layers // 2, start:].float().mean(0), states[3 * layers // 4, -1].float()
+    start = min(max(1, sample.marks.question_start), states.shape[1] - 1)
+    middle, late = states[half, start:].float().mean(0), states[later, -1].float()
     fetched = [_stored(sample.queue.fetch(state)) for state in (middle, late)]
     return lambda: np.stack([_half(state()) for state in fetched])
 

@@ -10,7 +10,7 @@ from spectral.evidence.format import Manifest, Run, refresh_command, twin_comman
 from spectral.evidence.identity import Identity
 from spectral.evidence.protocol import CORPUS_VERSION, ModelProtocol
 from spectral.tasks.grader.labels import GRADER
-from spectral.tasks.suites import PUBLIC, SUITE_NAMES, builtin_suite, reduced
+from spectral.tasks.suites import SCRIPTED, SUITE_NAMES, builtin_suite, reduced
 from spectral.tasks.task import PROMPTS, Suite
 
 
@@ -51,7 +51,7 @@ def staleness(manifest: Manifest, *, labels: bool = True) -> Staleness | None:
 
 def _on_todays_tasks(identity: Identity, name: str, protocol: ModelProtocol) -> bool:
     if name not in SUITE_NAMES:
-        return name == PUBLIC
+        return name in SCRIPTED
     suite = todays_suite(identity, name)
     return (suite.digest, suite.max_new_tokens) == (protocol.tasks, protocol.max_new_tokens)
 
@@ -64,6 +64,8 @@ def stale_message(manifest: Manifest, folder: Path | None) -> str:
     remedy = "Measure it again."
     if manifest.identity.twin is not None:
         remedy = f"Record it again: {twin_command(manifest, folder and folder.parent)}"
+    elif manifest.suite in SCRIPTED:
+        remedy = "Repeat the script in examples/ that recorded it."
     elif stale.refreshable:
         # Regrading alone would leave it without arrays that most rows read.
         everything = " --all" if manifest.of_first_format else ""

@@ -80,10 +80,15 @@ def _corpus_columns(run: Run) -> dict[str, object]:
     return columns | {f"{wide}.{at}": column for at, column in enumerate(run[wide].T, 1)}
 
 
-def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """All text is quoted, and text that a spreadsheet would run as a formula gets a leading apostrophe."""
+def require_csv(path: Path) -> None:
+    """Raises unless the name is one that `write_csv` takes."""
     if path.suffix.lower() != ".csv":
         raise SpectralError(f"A table is written as a .csv file, not as {path.name or path}.")
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """All text is quoted, and text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    require_csv(path)
     texts = [name for name in table if pd.api.types.is_string_dtype(table[name].dropna())]
     table = table.assign(**{name: table[name].map(_inert, na_action="ignore") for name in texts})
     with replacing(path) as file:

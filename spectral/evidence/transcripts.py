@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spectral.digest import digest
-from spectral.evidence.format import Run
+from spectral.evidence.format import Arrays, Run
 from spectral.evidence.sinks import SINK_FREE_SPANS, sink_free_spans
 from spectral.evidence.spans import Landmarks, spans
 
@@ -27,7 +27,7 @@ class Counts(NamedTuple):
         return np.log(np.maximum(self.distinct, 1) / np.maximum(self.tokens, 1)), np.log(self.pair_share)
 
 
-def stored_landmarks(run: Run) -> list[Landmarks]:
+def stored_landmarks(run: Run | Arrays) -> list[Landmarks]:
     """Those of each task of a model's run."""
     columns = (run[field.name].tolist() for field in fields(Landmarks))
     return [Landmarks(*task) for task in zip(*columns, strict=True)]
@@ -74,7 +74,7 @@ def has_prompts(run: Run) -> bool:
     return "tokens" in run and bool((run["tokens"][:, 0] >= 0).all())
 
 
-def token_counts(run: Run, name: str) -> Counts:
+def token_counts(run: Run | Arrays, name: str) -> Counts:
     """The counts of a span."""
     counts = []
     for row, marks in enumerate(stored_landmarks(run)):
@@ -88,7 +88,11 @@ def token_counts(run: Run, name: str) -> Counts:
     tokens, distinct, pair_share = np.transpose(counts)
     # A run that was shipped without its prompts knows their distinct tokens, but not their pairs.
     stored = f"distinct_tokens.{name}"
-    return Counts(tokens.astype(int), run.arrays.get(stored, distinct), pair_share)
+    return Counts(
+        tokens.astype(int),
+        run[stored] if stored in run else distinct,  # noqa: SIM401 (a run has no `get`)
+        pair_share,
+    )
 
 
 def _pair_share(ids: list[int]) -> float:

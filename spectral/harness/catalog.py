@@ -24,7 +24,7 @@ from spectral.harness.subjects import Group, Stale, Subject, Unmeasured, joined
 from spectral.harness.wording import CORPORA
 from spectral.models.registry import MODELS
 from spectral.recording.custom import VALUES, CustomMeasurement
-from spectral.tasks.suites import PUBLIC
+from spectral.tasks.suites import SCRIPTED
 
 
 class EvidenceCatalog:
@@ -182,7 +182,7 @@ class EvidenceCatalog:
         return run
 
     def _is_to_be_measured(self, key: str, suite: str, entry: Entry | None) -> bool:
-        if suite == PUBLIC:
+        if suite in SCRIPTED:
             return False
         if key in self._request.corpora:
             return suite != "tuning" or self._request.tuning

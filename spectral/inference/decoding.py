@@ -38,13 +38,15 @@ def transcribe(
     on_step: Callable[[], None] = lambda: None,
     *,
     owned: bool = True,
+    depth: int | None = None,
 ) -> Iterator[tuple[int, Transcript]]:
     """Each request's index and transcript, as soon as it is finished. `on_step` follows each forward pass.
 
     Teacher-forced requests finish in order. A model that a user passes in is not `owned`, and runs as it is:
-    with its own attention, and one sequence at a time if it has the user's hooks.
+    with its own attention, and one sequence at a time if it has the user's hooks. With a `depth`, only that
+    many blocks run.
     """
-    forward = Forward(model, owned=owned)
+    forward = Forward(model, owned=owned, depth=depth)
     if not requests:
         return
     longest = max(request.longest for request in requests)

@@ -29,13 +29,14 @@ class Forward:
     """Calls a model with whatever arguments its architecture takes.
 
     `owned` is for a model that we loaded. Any other may be in use in another thread, and runs as it is.
+    With a `depth`, a pass ends after that many blocks, and gives no logits.
     """
 
-    def __init__(self, model: Any, *, owned: bool) -> None:
+    def __init__(self, model: Any, *, owned: bool, depth: int | None = None) -> None:
         self.model, self.owned = causal_lm(model), owned
         self.config = self.model.config.get_text_config()
         self.device = input_device(self.model)
-        self.blocks = decoder(self.model)[1]
+        self.blocks, self._depth = list(decoder(self.model)[1])[:depth], depth
         self.accepted = inspect.signature(self.model.forward).parameters
         self._cache_name = cache_keyword(self.model)
         self._modules = list(self.model.modules())
@@ -59,11 +60,13 @@ class Forward:
         optional = {"attention_mask": mask, "position_ids": positions, self._cache_name: cache}
         arguments = {name: value for name, value in optional.items() if name in self.accepted}
         layers, logits = iter(range(len(self.blocks))), None
-        with (
-            self._evaluating(logits_at),
-            capturing(self.blocks, lambda states: keep(next(layers), states)),
-            suppress(_NoLogitsWanted),
-        ):
+
+        def receive(states: Tensor) -> None:
+            keep(layer := next(layers), states)
+            if layer + 1 == self._depth:
+                raise _NoLogitsWanted
+
+        with self._evaluating(logits_at), capturing(self.blocks, receive), suppress(_NoLogitsWanted):
             output = self.model(input_ids=ids, use_cache=use_cache, **arguments, **self._overrides)
             logits, cache = output.logits.flatten(0, 1), getattr(output, self._cache_name, None)
             if len(logits) != len(logits_at):  # The model multiplies by its LM head without calling it.

@@ -7,6 +7,7 @@ from typing import Any
 
 from tokenizers.decoders import DecodeStream
 
+from spectral.digest import digest
 from spectral.errors import SpectralError
 from spectral.models.formats import render
 from spectral.models.registry import PromptFormat
@@ -62,6 +63,12 @@ def encode_task(tokenizer: Any, style: PromptFormat, task: Task) -> Encoded:
     merged = both[: len(ids)] != ids  # One token spans the join.
     response_ids = _tokenize(tokenizer, response, special=False)[0] if merged else both[len(ids) :]
     return Encoded(ids, question_start, bool(tag), response_ids)
+
+
+def template_digest(tokenizer: Any, style: PromptFormat, tasks: Sequence[Task]) -> str | None:
+    """Of the tokens that stand round each of these tasks' prompts; None if the tasks differ in them."""
+    turns, *others = {task.turns for task in tasks}
+    return None if others else digest(encode_task(tokenizer, style, Task("", "?", turns=turns)).prompt)
 
 
 def _spliced(tokenizer: Any, style: PromptFormat, task: Task, splice: Splice) -> Encoded:

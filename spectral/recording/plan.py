@@ -1,7 +1,7 @@
 """The plan that records one suite on one model, a batch at a time."""
 
 from collections.abc import Sequence
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from spectral.progress import console
 from spectral.recording.measure import RowBuilder, suite_defaults
 from spectral.recording.recorder import Measure, Recorder
 from spectral.recording.spectra import overflow
-from spectral.tasks.grader.labels import GRADER
+from spectral.tasks.grader.labels import GRADER, sorts_among
 from spectral.tasks.suites import FIXED_TEXTS
 from spectral.tasks.task import PROMPTS, Suite, Task
 
@@ -47,7 +47,14 @@ def model_plan(model: Model, suite: Suite, *, for_claims: bool = False) -> Plan:
     builder = RowBuilder(suite, encoded, model.tokenizer, entries)
     recorder = Recorder(model, suite.tasks, encoded, _limits(model, suite, encoded), builder.numbers)
     subject = str(identity_of(model.source, model.settings))
-    return recorded_by(recorder, subject, suite.name, protocol_of(model, suite, style, encoded), entries)
+    protocol = protocol_of(model, suite, style, encoded)
+    return recorded_by(recorder, subject, suite.name, protocol, entries, how_asked(model, suite, style))
+
+
+def how_asked(model: Model, suite: Suite, style: PromptFormat) -> dict[str, Any]:
+    """The details by which a predictor treats new responses as the run's were treated."""
+    template = prompts.template_digest(model.tokenizer, style, suite.tasks)
+    return {"asked": {"sorts": sorts_among(suite.tasks), "template": template}}
 
 
 def given_transcripts(run: Run) -> list[prompts.Encoded]:
@@ -72,7 +79,12 @@ def teacher_forcing(
 
 
 def recorded_by(
-    recorder: Recorder, subject: str, suite: str, protocol: ModelProtocol, entries: Sequence[Measurement]
+    recorder: Recorder,
+    subject: str,
+    suite: str,
+    protocol: ModelProtocol,
+    entries: Sequence[Measurement],
+    more_details: dict[str, Any] | None = None,
 ) -> Plan:
     """A witness, and then the recorder's jobs."""
     model, batches = recorder.model, recorder.jobs()
@@ -91,7 +103,7 @@ def recorded_by(
         suite=suite,
         protocol=protocol,
         measurements=versions(entries),
-        details=details,
+        details=details | (more_details or {}),
         jobs=tuple(jobs),
     )
 

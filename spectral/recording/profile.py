@@ -38,7 +38,7 @@ def profile(
         tokenizer: Its tokenizer, which needs no pad token.
         texts: Strings, which get no chat template. Each gives (layers, tokens, hidden) states.
         batch_size: The most texts in a padded batch. A model with hooks of yours takes one at a time.
-        sinks: False leaves out attention sinks, the tokens with over 5 times the median norm at the middle
+        sinks: False leaves out attention sinks, the tokens with over 5 times the median norm in any
             layer. `tokens` then counts the rest, and only `first_token_ratio` still sees them.
         progress: Whether to show progress on standard error.
 
@@ -50,14 +50,14 @@ def profile(
     """
     sequences = token_ids(model, tokenizer, checked_texts(texts))
 
-    def measure(transcript: decoding.Transcript) -> dict[str, np.ndarray]:
+    def measure(_: int, transcript: decoding.Transcript) -> dict[str, np.ndarray]:
         kept = None if sinks else ~is_sink(transcript.states)
         ids = np.array([*transcript.prompt, *transcript.response])
         ids, layers = ids if kept is None else ids[kept.tolist()], len(transcript.states)
         counts = {"tokens": np.full(layers, len(ids)), "distinct_tokens": np.full(layers, len(set(ids)))}
         return {"layer": np.arange(layers)} | counts | whole_spectrum(transcript, kept)
 
-    rows = measure_each(model, sequences, measure, batch_size=batch_size, shown=progress)
+    rows = measure_each(model, as_requests(sequences), measure, batch_size=batch_size, shown=progress)
     columns = {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
     return pd.DataFrame({"text": np.repeat(np.arange(len(rows)), len(rows[0]["layer"]))} | columns)
 
@@ -84,7 +84,17 @@ def checked_texts(texts: Iterable[str], name: str = "texts") -> list[str]:
 
 def token_ids(model: Any, tokenizer: Any, texts: list[str], name: str = "texts") -> list[list[int]]:
     """Each text's tokens, checked against the model's context and vocabulary. No text is truncated."""
+    sequences = usable_tokenizer(model, tokenizer)(texts, verbose=False)["input_ids"]
     config = causal_lm(model).config.get_text_config()
+    for at, (text, ids) in enumerate(zip(texts, sequences, strict=True)):
+        if not (text and ids):
+            raise SpectralError(f"{name}[{at}] is empty. Leave it out.")
+        require_readable(config, ids, f"{name}[{at}]")
+    return sequences
+
+
+def usable_tokenizer(model: Any, tokenizer: Any) -> Any:
+    """One that can be called without changing the user's. Raises if it or the model cannot be used."""
     if getattr(getattr(model, "active_peft_config", None), "is_prompt_learning", False):
         raise SpectralError(
             "This adapter adds virtual tokens and changes no block, so only its base model would be read. "
@@ -93,48 +103,52 @@ def token_ids(model: Any, tokenizer: Any, texts: list[str], name: str = "texts")
     if not callable(tokenizer):
         raise SpectralError(f"The tokenizer must be a loaded one, not a {type(tokenizer).__name__}.")
     backend = getattr(tokenizer, "backend_tokenizer", None)
-    if backend and (backend.padding or backend.truncation):
-        tokenizer = copy.deepcopy(
-            tokenizer
-        )  # Calling it would clear these settings, which are saved with it.
-    sequences = tokenizer(texts, verbose=False)["input_ids"]
-    context = context_length(config)
-    for at, (text, ids) in enumerate(zip(texts, sequences, strict=True)):
-        if not (text and ids):
-            raise SpectralError(f"{name}[{at}] is empty. Leave it out.")
-        if len(ids) > context:
-            raise SpectralError(
-                f"{name}[{at}] has {len(ids):,} tokens, and the model's context is {context:,}. "
-                "Shorten it or leave it out."
-            )
-        if max(ids) >= config.vocab_size:
-            raise SpectralError(
-                f"The tokenizer is not this model's: it gives token {max(ids)}, and the model has "
-                f"{config.vocab_size:,}."
-            )
-    return sequences
+    # Calling it would clear these settings, which are saved with it.
+    return copy.deepcopy(tokenizer) if backend and (backend.padding or backend.truncation) else tokenizer
+
+
+def require_readable(config: Any, ids: Sequence[int], name: str) -> None:
+    """Raises unless these tokens fit the context and the vocabulary of the model with this text config."""
+    if len(ids) > (context := context_length(config)):
+        raise SpectralError(
+            f"{name} has {len(ids):,} tokens, and the model's context is {context:,}. "
+            "Shorten it or leave it out."
+        )
+    if max(ids) >= config.vocab_size:
+        raise SpectralError(
+            f"The tokenizer is not this model's: it gives token {max(ids)}, and the model has "
+            f"{config.vocab_size:,}."
+        )
+
+
+def as_requests(sequences: Iterable[Sequence[int]], *, scored: bool = False) -> list[Request]:
+    """Each sequence's response is all its tokens but the first."""
+    return [Request(ids[:1], ids[1:], scored=scored) for ids in sequences]
 
 
 def measure_each(
     model: Any,
-    sequences: Sequence[Sequence[int]],
-    measure: Callable[[decoding.Transcript], Result],
+    requests: Sequence[Request],
+    measure: Callable[[int, decoding.Transcript], Result],
     *,
-    scores: bool = False,
     batch_size: int | None = None,
     shown: bool = False,
+    owned: bool = False,
+    depth: int | None = None,
 ) -> list[Result]:
-    """`measure` of each sequence's transcript, whose response is all its tokens but the first."""
+    """`measure` of each request's index and teacher-forced transcript. See `transcribe` for the last two."""
     if batch_size is not None and batch_size < 1:
         raise SpectralError(f"The batch size must be at least 1, not {batch_size}.")
     # Longest first, so that running out of memory shows at once, and a batch needs little padding.
-    order = sorted(range(len(sequences)), key=lambda at: -len(sequences[at]))
-    requests = [Request(sequences[at][:1], sequences[at][1:], scored=scores) for at in order]
-    budget = BatchBudget(batch_size or len(order), sum(map(len, sequences)))
+    order = sorted(range(len(requests)), key=lambda at: -requests[at].longest)
+    if owned:  # Packing needs no padding, and shares a prefix among neighbours.
+        order.sort(key=lambda at: list(requests[at].prompt))
+    requests = [requests[at] for at in order]
+    budget = BatchBudget(batch_size or len(order), sum(request.longest for request in requests))
     results, done = {}, 0
-    with progress_bar("profile", budget.tokens, shown=shown) as advance, explain_oom(), OneDNNMode():
-        for at, transcript in decoding.transcribe(model, requests, budget=budget, owned=False):
-            results[order[at]] = measure(transcript)
+    with progress_bar("reading", budget.tokens, shown=shown) as advance, explain_oom(), OneDNNMode():
+        for at, transcript in decoding.transcribe(model, requests, budget=budget, owned=owned, depth=depth):
+            results[order[at]] = measure(order[at], transcript)
             done += requests[at].fed
             advance(done)
-    return [results[at] for at in range(len(sequences))]
+    return [results[at] for at in range(len(requests))]

@@ -22,6 +22,7 @@ from spectral.recording.measure import labels, landmarks, measured, suite_defaul
 from spectral.recording.plan import (
     WITNESS,
     encode_suite,
+    how_asked,
     model_plan,
     protocol_of,
     stacked,
@@ -88,7 +89,9 @@ def refresh(run: Run, model: Model, suite: Suite, add: Collection[Measurement] =
     answer_starts = changed.get("answer_start", run["answer_start"]).tolist()
     marks = list(map(landmarks, encoded, responses, answer_starts))
     given = [replace(item, response=response) for item, response in zip(encoded, responses, strict=True)]
-    return Update(run, protocol, model, given, marks, add, changed).apply()
+    return Update(run, protocol, model, given, marks, add, changed).apply(
+        **how_asked(model, suite, protocol.format)
+    )
 
 
 @dataclass
@@ -118,8 +121,8 @@ class Update:
         logits = any(entry.needs_logits for entry in self._of_every_row)
         self._recorder = teacher_forcing(self.model, run, self.transcripts, self._measure, logits=logits)
 
-    def apply(self) -> Run:
-        """The updated run, in the same folder."""
+    def apply(self, **details: object) -> Run:
+        """The updated run, in the same folder, with these details added to its manifest."""
         manifest = self.run.manifest
         if self.protocol == manifest.protocol and not (self._of_every_row or self.changed):
             return self.run
@@ -132,7 +135,7 @@ class Update:
         changes = {
             "protocol": self.protocol,
             "measurements": held,
-            "details": manifest.details | {"refreshed": provenance()},
+            "details": manifest.details | details | {"refreshed": provenance()},
             "jobs": tuple(job.model_copy(update={"name": name}) for name, job in old.items()),
             "parts": {},
         }

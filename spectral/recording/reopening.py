@@ -14,7 +14,7 @@ from spectral.models.opening import open_model
 from spectral.models.registry import find
 from spectral.models.settings import Settings
 from spectral.models.source import Source
-from spectral.tasks.suites import reduced
+from spectral.tasks.suites import SCRIPTED, reduced
 from spectral.tasks.task import Suite
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def _folders_named(name: str) -> list[Path]:
     if folder.exists():
         return run_folders(folder)
     if chosen := index.Index.at_hand().chosen("model", name, named=True):
-        return [entry.folder for entry in chosen.values()]
+        return [entry.folder for entry in chosen.values() if entry.suite not in SCRIPTED]
     raise SpectralError(f"{name} is no folder, and no subject that `spectral models` lists evidence for.")
 
 

@@ -5,12 +5,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from spectral.digest import digest
 from spectral.errors import SpectralError
-from spectral.evidence.format import MANIFEST, Arrays, Run, open_part, part_path, refresh_command
+from spectral.evidence.format import MANIFEST, Arrays, Job, Run, open_part, part_path, refresh_command
 from spectral.evidence.measurements import (
     SUMMARIES,
     Measurement,
@@ -21,7 +23,7 @@ from spectral.evidence.measurements import (
 )
 from spectral.evidence.sinks import PASSAGES
 from spectral.evidence.staleness import require_current
-from spectral.evidence.store import copy_run, sealed, write_part
+from spectral.evidence.store import Plan, copy_run, record_into, sealed, write_part
 from spectral.evidence.transcripts import first_asked, has_prompts, token_counts
 from spectral.evidence.twins import twins_of
 from spectral.evidence.witness import verify
@@ -72,6 +74,32 @@ def ship(run: Run, root: Path, added: Arrays | None = None) -> Path:
             _write_reduced(twin, draft / twin.path.name, {})
         copy_run(draft, target)
     return target
+
+
+def ship_results(
+    run: Run,
+    suite: str,
+    arrays: Mapping[str, ArrayLike],
+    root: Path,
+    details: Mapping[str, Any] | None = None,
+) -> Path:
+    """Writes `root/<model>/<suite>`: an experiment's numbers, with the protocol and witness of its `run`."""
+    name, results = (
+        run.manifest.identity.name,
+        {array: np.asarray(values) for array, values in arrays.items()},
+    )
+    parts = {
+        "witness": {array: run[array] for array in run.arrays if array.startswith("witness.")},
+        "results": {array: one.astype("f4") if one.dtype == float else one for array, one in results.items()},
+    }
+    changes = {"subject": name, "suite": suite, "details": run.manifest.details | dict(details or {})}
+    manifest = run.manifest.model_copy(
+        update=changes | {"jobs": tuple(Job(name=part) for part in parts), "parts": {}, "measurements": {}}
+    )
+    with TemporaryDirectory() as draft:
+        record_into(Path(draft), Plan(manifest, lambda job, _: parts[job.name]))
+        copy_run(Path(draft), root / name / suite)
+    return root / name / suite
 
 
 def _in_place_of_text(run: Run) -> dict[str, np.ndarray]:

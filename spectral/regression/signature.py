@@ -12,7 +12,7 @@ from spectral.engine.fit import ESTIMATOR, FEWEST
 from spectral.errors import SpectralError
 from spectral.inference.architectures import precision_name
 from spectral.inference.decoding import Transcript
-from spectral.recording.profile import checked_texts, measure_each, token_ids
+from spectral.recording.profile import as_requests, checked_texts, measure_each, token_ids
 from spectral.recording.spectra import overflow, whole_spectrum
 from spectral.regression.baseline import Signature
 
@@ -31,7 +31,7 @@ def take_signature(
     for at, ids in enumerate(sequences):
         if len(ids) <= FEWEST:
             raise SpectralError(f"prompts[{at}] has {len(ids)} tokens, and α needs at least {FEWEST + 1}.")
-    measured = measure_each(model, sequences, _measure, scores=True, batch_size=batch_size)
+    measured = measure_each(model, as_requests(sequences, scored=True), _measure, batch_size=batch_size)
     alpha, logprob, precisions = zip(*measured, strict=True)
     return Signature(
         precision=precisions[0],
@@ -43,7 +43,7 @@ def take_signature(
     )
 
 
-def _measure(transcript: Transcript) -> tuple[list[float], float, str]:
+def _measure(_: int, transcript: Transcript) -> tuple[list[float], float, str]:
     alpha = whole_spectrum(transcript)["alpha"].tolist()
     if not all(map(math.isfinite, transcript.logprobs)):
         raise overflow(transcript)

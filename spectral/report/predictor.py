@@ -3,12 +3,17 @@
 from tabulate import tabulate
 
 from spectral.evidence.spans import CHECKPOINTS
-from spectral.live.predictor import Area, Predictor
+from spectral.findings.answers.features import NAMES
+from spectral.live.calibration import Area
+from spectral.live.predictor import Predictor
+from spectral.live.signal_model import SignalModel
 from spectral.text import listed
 
 
 def describe_predictor(fitted: Predictor) -> str:
     """Each checkpoint's AUC beside its baselines', and how well its chance is calibrated."""
+    if fitted.signal:
+        return _describe_signal(fitted.signal)
     names = list(fitted.stages[-1].baselines)
     areas = [
         [stage.tokens, _shown(stage.auc)]
@@ -42,6 +47,25 @@ def describe_predictor(fitted: Predictor) -> str:
     if missing := sorted(set(CHECKPOINTS) - {stage.tokens for stage in fitted.stages}):
         blocks.append(f"Not fitted at {listed(missing)} tokens: too few right or wrong responses have an α.")
     return "\n\n".join(blocks)
+
+
+def _describe_signal(fitted: SignalModel) -> str:
+    chosen = f"{NAMES[fitted.signals[0]]} is the best of {len(fitted.compared)}"
+    lines = [
+        ("Signals", listed(NAMES[key] for key in fitted.signals)),
+        ("Chosen", f"{chosen}, and the figures allow for that choice" if fitted.compared[1:] else ""),
+        ("Held out", f"{fitted.problems:,} responses, {fitted.accuracy:.0%} right"),
+        ("AUC (95% interval)", _shown(fitted.auc)),
+        (
+            "AUC of the baseline",
+            f"{_shown(fitted.baselines['together'])}: length, repetition and log-probability",
+        ),
+        ("Brier score", f"{fitted.brier:.3f}, against {fitted.base_brier:.3f} for the base rate"),
+        ("Calibration error", f"{fitted.calibration_error:.3f}, over fifths"),
+        ("With no answer", f"a chance of {fitted.without_answer:.2f}" if fitted.sorts else ""),
+        ("Warning", "" if fitted.informative else "it is not shown to beat the base rate"),
+    ]
+    return tabulate([line for line in lines if line[1]], tablefmt="plain")
 
 
 def _shown(area: Area) -> str:

@@ -9,7 +9,8 @@ from tabulate import tabulate
 
 from spectral.analysis.estimate import Estimate
 from spectral.evidence.format import refresh_command
-from spectral.findings.answers.signals import NAMES, SHARES, Signal, Signals
+from spectral.findings.answers.features import NAMES
+from spectral.findings.answers.signals import SHARES, Signal, Signals
 from spectral.harness.rules import SMALLEST_EFFECT
 from spectral.harness.wording import with_range
 from spectral.text import listed

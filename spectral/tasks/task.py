@@ -61,6 +61,11 @@ class Task:
     sampling: Sampling | None = None
     """Without it, a response is generated greedily."""
 
+    @property
+    def question(self) -> str:
+        """The prompt without any examples that it holds."""
+        return self.prompt[self.question_offset :]
+
 
 @dataclass(frozen=True)
 class Suite:

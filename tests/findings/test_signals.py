@@ -16,8 +16,9 @@ from tiny import save_tiny
 
 from spectral.errors import SpectralError
 from spectral.findings.answers import probe
+from spectral.findings.answers.features import NAMES
 from spectral.findings.answers.problems import as_in_paper, before_answer
-from spectral.findings.answers.signals import NAMES, against_rivals, compare_signals
+from spectral.findings.answers.signals import against_rivals, compare_signals
 from spectral.report.signals import as_json, as_text
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -70,12 +70,19 @@ def test_each_listed_family_shares_a_prefix_and_equals_one_sequence_alone(family
         config = tiny_config(family)
         if hasattr(config, "sliding_window"):
             config.sliding_window = 8
+        if family == "granitemoehybrid":
+            config.layer_types = config.layer_types[1:2] * config.num_hidden_layers
         torch.manual_seed(0)
         model = AutoModelForCausalLM.from_config(config).eval()
     else:
         model = tiny_model(family)
     _, passes = generated(model, few_shot(20, 3, 9), 3, BatchBudget(2, 1000), ends=())
     assert passes == [20 + 3 + 9, 2, 2, 2]
+
+
+def test_a_listed_family_with_recurrent_layers_is_not_packed():
+    model = AutoModelForCausalLM.from_config(tiny_config("granitemoehybrid"))
+    assert not packed.can_pack(Forward(model, owned=True))
 
 
 def test_any_other_model_keeps_its_own_attention():

@@ -11,7 +11,8 @@ from synthetic import run_of
 from spectral.digest import digest
 from spectral.errors import SpectralError
 from spectral.evidence.spans import CHECKPOINTS, checkpoint_features
-from spectral.live.predictor import Area, Predictor
+from spectral.live.calibration import Area
+from spectral.live.predictor import Predictor
 from spectral.report.predictor import describe_predictor
 
 LAYERS = 6
@@ -168,7 +169,7 @@ def resealed(text, **changes):
         (lambda text: "[1]", "not a predictor"),
         (lambda text: "[" * 100_000, "not a predictor"),
         (lambda text: text.replace('"window": 10', '"window": 11'), "altered"),
-        (lambda text: '{"version": 2}', "newer"),
+        (lambda text: '{"version": 3}', "newer"),
         (lambda text: resealed(text, layers=7), "a field"),
         (lambda text: resealed(text, stages=[]), "a field"),
     ],

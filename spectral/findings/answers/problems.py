@@ -11,11 +11,11 @@ from spectral.analysis.folds import FOLDS, check_class_counts, stratified, tuned
 from spectral.analysis.gain import gain
 from spectral.analysis.logistic import standardised, with_intercept
 from spectral.evidence.format import Run
-from spectral.evidence.transcripts import first_asked, token_counts
-from spectral.findings.answers.baselines import length_curves, log_lengths, token_summary, type_columns
+from spectral.evidence.transcripts import first_asked
+from spectral.findings.answers.baselines import length_curves, type_columns
+from spectral.findings.answers.features import ARRAYS, features
 
-BEFORE_ANSWER = "whole_before_answer"
-"""The span that every signal sees: the prompt, and the response up to its answer."""
+_features = cache(features)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,14 @@ class Problems:
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.run[name][self.rows]
+
+    def features(self, signal: str) -> np.ndarray:
+        """(problems, columns)."""
+        return _features(signal, self.run)[self.rows]
+
+    def only(self, some: np.ndarray) -> "Problems":
+        """Those at these indices, in folds of their own."""
+        return _problems(self.run, self.rows[some], self.alpha[some])
 
     @property
     def rarer(self) -> int:
@@ -64,12 +72,15 @@ class Problems:
 
 def problems_of(run: Run, kept: np.ndarray, alpha: np.ndarray) -> Problems:
     """The tasks in the mask `kept`, with their rows of `alpha`."""
-    rows = np.flatnonzero(kept)
+    return _problems(run, np.flatnonzero(kept), alpha[kept].astype(float))
+
+
+def _problems(run: Run, rows: np.ndarray, alpha: np.ndarray) -> Problems:
     labels = run["correct"][rows] == 1
     numbers: dict[int, int] = {}
     prompts = np.array([numbers.setdefault(at, len(numbers)) for at in first_asked(run)[rows].tolist()], int)
     folds = stratified(labels, np.random.default_rng(SEED), prompts)
-    return Problems(run, rows, labels, prompts, folds, alpha[rows].astype(float))
+    return Problems(run, rows, labels, prompts, folds, alpha)
 
 
 @cache
@@ -83,7 +94,7 @@ def before_answer(run: Run) -> Problems:
     """Only the tokens before the answer, and only responses that gave one."""
     # A right response with no answer found has a label of the user's, which the grader has no say in.
     labelled = (run["correct"][~run["parsed"]] == 1).any()
-    return problems_of(run, (run["correct"] >= 0) & (run["parsed"] | labelled), run[f"alpha.{BEFORE_ANSWER}"])
+    return problems_of(run, (run["correct"] >= 0) & (run["parsed"] | labelled), run[ARRAYS["alpha"]])
 
 
 def outcomes(run: Run) -> dict[str, float]:
@@ -97,30 +108,14 @@ def outcomes(run: Run) -> dict[str, float]:
     }
 
 
-def by_token(problems: Problems, name: str) -> np.ndarray:
-    """A summary of `logprobs` or `entropies`, over the predictions made from the tokens before the answer.
-
-    The last of those is the prediction of the answer's first token, so an answer given at once has one.
-    """
-    return token_summary(problems[name], problems["answer_start"] + 1)
-
-
-@cache
-def _repetition(run: Run) -> np.ndarray:
-    """(tasks, 3). The prompt's pairs are left out, so that a run shipped without them gives the same."""
-    whole, response = (token_counts(run, span) for span in (BEFORE_ANSWER, "response_before_answer"))
-    return np.column_stack([whole.variety()[0], *response.variety()])
-
-
 def baselines(problems: Problems) -> dict[str, np.ndarray]:
     """Each (problems, columns). `length` holds all that decides where the span ends, or if it has an α."""
-    prompt, before = problems["prompt_length"], problems["answer_start"]
-    flags = [before == 0, np.isnan(problems.alpha).any(1), problems["parsed"]]
+    flags = [np.isnan(problems.alpha).any(1), problems["parsed"]]
     return {
         "type": type_columns(problems["kind"]),
-        "length": np.column_stack([log_lengths(prompt, before, prompt + before), *flags]),
-        "repetition": _repetition(problems.run)[problems.rows],
-        "logprob": by_token(problems, "logprobs"),
+        "length": np.column_stack([problems.features("length"), *flags]),
+        "repetition": problems.features("repetition"),
+        "logprob": problems.features("logprob"),
     }
 
 

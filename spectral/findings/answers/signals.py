@@ -12,41 +12,19 @@ from spectral.errors import SpectralError
 from spectral.evidence.format import Run
 from spectral.evidence.transcripts import grades
 from spectral.findings.answers import probe
+from spectral.findings.answers.features import ARRAYS, NAMES, SIMPLE
 from spectral.findings.answers.problems import (
-    BEFORE_ANSWER,
     Problems,
     baseline_columns,
     baselines,
     before_answer,
-    by_token,
     cross_validated_gain,
     curves,
     over_baseline,
 )
 
-NAMES = {
-    "alpha": "α",
-    "effective_rank": "effective rank",
-    "length": "length",
-    "repetition": "repetition",
-    "logprob": "log-probability",
-    "token_entropy": "token entropy",
-    "probe": "linear probe",
-    "hidden_score": "hidden score",
-    "chain_of_embedding": "Chain-of-Embedding",
-}
-"""Each signal's key, and what a reader is shown."""
-_SIMPLE = ("length", "repetition", "logprob")
-"""The signals that make up the baseline, with the task type."""
 SHARES = (0.75, 0.5, 0.25)
 """Of the answers, that are kept."""
-_ARRAYS = {
-    "alpha": f"alpha.{BEFORE_ANSWER}",
-    "effective_rank": f"effective_rank.{BEFORE_ANSWER}",
-    "token_entropy": "entropies",
-    "hidden_score": f"hidden_score.{BEFORE_ANSWER}",
-    "chain_of_embedding": "chain_of_embedding",
-}
 
 
 @dataclass(frozen=True)
@@ -89,16 +67,15 @@ def compare_signals(run: Run) -> Signals:
         return Signal(key, problems.auc(scores), added, kept)
 
     rows = {}
-    for key in _SIMPLE:
+    for key in SIMPLE:
         others = np.hstack([columns for name, columns in known.items() if name != key])
         bends = others[:, :0] if key == "length" else curves(problems)
         added = gain(known[key], others, bends, labels, problems.prompts)
         rows[key] = row(key, problems.scores(known[key]), added)
-    for key, name in _ARRAYS.items():
-        if name in run:
-            features = by_token(problems, name) if key == "token_entropy" else problems[name].astype(float)
-            added = over_baseline(problems, features)
-            rows[key] = row(key, problems.scores(features), added)
+    for key, name in ARRAYS.items():
+        if name in run and key not in (*SIMPLE, "probe"):
+            features = problems.features(key)
+            rows[key] = row(key, problems.scores(features), over_baseline(problems, features))
     if (scores := probe.held_out(problems)) is not None:
         rows["probe"] = row("probe", scores[:, 0], over_baseline(problems, scores[:, 1:], cross_fitted=True))
     return Signals(
@@ -115,9 +92,7 @@ def compare_signals(run: Run) -> Signals:
 def against_rivals(problems: Problems) -> tuple[dict[str, Estimate], dict[str, Estimate]]:
     """By key: the AUC of α, the simple signals and any probe; and α's lead over each of the others."""
     known = baselines(problems)
-    scores = {"alpha": problems.scores(problems.alpha)} | {
-        key: problems.scores(known[key]) for key in _SIMPLE
-    }
+    scores = {"alpha": problems.scores(problems.alpha)} | {key: problems.scores(known[key]) for key in SIMPLE}
     if (probed := probe.held_out(problems)) is not None:
         scores["probe"] = probed[:, 0]
     rivals = (key for key in scores if key != "alpha")

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from spectral.findings.answers.correctness import why_guessing
+from spectral.findings.answers.features import NAMES
 from spectral.findings.answers.problems import before_answer
-from spectral.findings.answers.signals import NAMES, against_rivals
+from spectral.findings.answers.signals import against_rivals
 from spectral.harness.subjects import Catalog, with_evidence
 from spectral.harness.wording import name_of
 from spectral.report.figures.forest import forest, legend_above, tall_canvas

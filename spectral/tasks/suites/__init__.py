@@ -157,7 +157,7 @@ _BUILDERS = {
 }
 SUITE_NAMES = tuple(_BUILDERS)
 PUBLIC, ADAPTERS, ADAPTIVE = SCRIPTED = ("public", "adapters", "adaptive")
-"""A suite of other people's texts, which `examples/public_texts.py` builds. No lead row reads it."""
+"""Suites on other people's texts, which only the scripts in `examples/` record."""
 FIXED_TEXTS = ("texts", "edits", PUBLIC)
 """The suites that every model reads in the plain format, and that are not graded."""
 _QUICK = {
