@@ -44,7 +44,7 @@ class Stage(Logistic, HeldOut):
         return float(expit(self.logits(features)))
 
 
-def _fit_stage(run: Run, tokens: int) -> Stage | None:
+def fit_stage(run: Run, tokens: int) -> Stage | None:
     """From the graded responses that reach `tokens`; None if too few of them are right, or wrong."""
     every = run["checkpoints"][:, CHECKPOINTS.index(tokens)]
     kept = (grades(run) >= 0) & np.isfinite(every).any(1)
@@ -69,7 +69,7 @@ def _fit_stage(run: Run, tokens: int) -> Stage | None:
 def _fit_stages(run: Run) -> tuple[Stage, ...]:
     if stale := stale_message(run.manifest, run.path):
         warnings.warn(f"The predictor is fitted on the run as it was stored. {stale}", stacklevel=3)
-    if stages := tuple(stage for tokens in CHECKPOINTS if (stage := _fit_stage(run, tokens))):
+    if stages := tuple(stage for tokens in CHECKPOINTS if (stage := fit_stage(run, tokens))):
         return stages
     graded = problems_of(run, grades(run) >= 0, run["checkpoints"][:, 0])
     cause = check_class_counts(graded.labels, FEWEST_OF_EACH, graded.prompts)
