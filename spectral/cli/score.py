@@ -27,21 +27,22 @@ def score(
     from spectral.models.source import locate
 
     require_csv(out)
+    if out.resolve() in (path.resolve() for path in settings.tasks):
+        raise SpectralError(f"{out} is the task file. Give another --out.")
     fitted = Predictor.load(predictor)
     fitted.require_signal()
     if settings.format not in (None, fitted.format):
         raise SpectralError(
             f"The predictor was fitted on {fitted.format} prompts, not {settings.format} ones."
         )
-    settings = replace(settings, format=fitted.format, precision=settings.precision or fitted.precision)
+    precision = settings.precision or fitted.precision
+    settings = replace(settings, format=fitted.format, precision=precision, unique_ids=False)
     if settings.own_tasks is None:
         raise SpectralError("Name the file of prompts and responses with --tasks.")
     options.say(settings.own_tasks.describe(), err=True)
-    tasks = settings.own_tasks.suite.tasks
-    if silent := next((task for task in tasks if task.response is None), None):
-        raise SpectralError(
-            f"{silent.origin} has no response. If a column holds it, give --column response=COLUMN."
-        )
+    if all(task.response is None for task in settings.own_tasks.suite.tasks):
+        raise SpectralError("No task has a response. If a column holds them, give --column response=COLUMN.")
+    tasks = [replace(task, response=task.response or "") for task in settings.own_tasks.suite.tasks]
     loaded = open_model(locate(model), settings)
     chances = fitted.score_tasks(
         loaded.network, loaded.tokenizer, tasks, batch_size=settings.batch_size, shown=True, owned=True

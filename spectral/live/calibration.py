@@ -93,7 +93,7 @@ def calibration(chances: np.ndarray, labels: np.ndarray) -> dict[str, float]:
     return {"brier": float(np.square(misses).mean()), "calibration_error": float(gaps / len(labels))}
 
 
-def held_out(problems: Problems, logits: np.ndarray, baselines: dict[str, np.ndarray]) -> dict[str, Any]:
+def evaluate(problems: Problems, logits: np.ndarray, baselines: dict[str, np.ndarray]) -> dict[str, Any]:
     """The fields of a `HeldOut`, from out-of-fold logits and each baseline's features."""
     return calibration(expit(logits), problems.labels) | {
         "problems": len(logits),

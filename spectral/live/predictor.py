@@ -4,12 +4,12 @@ import json
 import math
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, TypeAdapter, ValidationError, model_validator
 from scipy.special import expit
 
 from spectral.analysis.folds import check_class_counts
@@ -22,7 +22,7 @@ from spectral.evidence.transcripts import grades
 from spectral.files import write_text
 from spectral.findings.answers.baselines import confidence, log_lengths, type_columns
 from spectral.findings.answers.problems import problems_of
-from spectral.live.calibration import FEWEST_OF_EACH, HeldOut, Logistic, Strict, fit_calibrated, held_out
+from spectral.live.calibration import FEWEST_OF_EACH, HeldOut, Logistic, Strict, evaluate, fit_calibrated
 from spectral.live.signal_model import SignalModel, fit_signal, too_few
 from spectral.models.registry import PromptFormat
 from spectral.models.settings import Precision
@@ -60,7 +60,7 @@ def fit_stage(run: Run, tokens: int) -> Stage | None:
     known["together"] = np.hstack(list(known.values()))
     return Stage(
         **fit_calibrated(problems, problems.alpha),
-        **held_out(problems, problems.scores(problems.alpha), known),
+        **evaluate(problems, problems.scores(problems.alpha), known),
         tokens=tokens,
         unanswered=(run["answer_start"][kept] >= tokens).mean(),
     )
@@ -143,7 +143,7 @@ class Predictor(Strict):
         prompts: Iterable[str],
         responses: Iterable[str],
         *,
-        turns: Iterable[tuple[str, str]] = (),
+        turns: Sequence[Mapping[str, str]] = (),
         batch_size: int | None = None,
         progress: bool = True,
     ) -> np.ndarray:
@@ -154,7 +154,7 @@ class Predictor(Strict):
             tokenizer: Its tokenizer.
             prompts: The questions, as in the task file and with no template: one for each response.
             responses: Their text, without the prompt.
-            turns: The (role, content) of what came before each question in the run, such as a system prompt.
+            turns: The chat messages that came before each question in the run, such as a system prompt.
             batch_size: The most responses in a padded batch.
             progress: Whether to show progress on standard error.
 
@@ -168,7 +168,12 @@ class Predictor(Strict):
             raise SpectralError(
                 f"Each of the {len(responses):,} responses needs its prompt, and there are {len(prompts):,}."
             )
-        before = tuple(map(Turn._make, turns))
+        try:
+            before = TypeAdapter(tuple[Turn, ...]).validate_python(turns)
+        except ValidationError:
+            raise SpectralError(
+                'The turns must be a list such as [{"role": "system", "content": "..."}].'
+            ) from None
         tasks = [
             Task("", prompt, response=response, turns=before, origin=f"Pair {at}")
             for at, (prompt, response) in enumerate(zip(prompts, responses, strict=True))
@@ -212,15 +217,18 @@ class Predictor(Strict):
 
     def check(self, fingerprint: str, precision: str, window: int, layers: Sequence[int]) -> None:
         """Raises unless a monitor of these `layers` gives what it was fitted on."""
-        if not self.stages:
-            raise SpectralError(
-                "This predictor scores finished responses. For a monitor, fit one with no signal."
-            )
+        self._require_stages()
         self._require_weights(fingerprint, precision)
         if window != self.window:
             raise self._mismatch(f"with a window of {self.window}, not {window}")
         if list(layers) != list(range(self.layers)):
             raise self._mismatch(f"with all {self.layers} layers monitored, in order")
+
+    def _require_stages(self) -> None:
+        if not self.stages:
+            raise SpectralError(
+                "This predictor scores finished responses. For a monitor, fit one with no signal."
+            )
 
     def _require_weights(self, fingerprint: str, precision: str) -> None:
         # Precision comes first, since another precision changes the fingerprint too.
@@ -263,6 +271,7 @@ class Predictor(Strict):
         return f"{place} the predictor does no better than the base rate, {stage.accuracy:.0%} right"
 
     def _reached(self, track: np.ndarray, prompt_length: int) -> tuple[Stage | None, np.ndarray]:
+        self._require_stages()
         track = np.asarray(track, dtype=float)
         if track.ndim != 2 or len(track) != self.layers:
             raise SpectralError(f"The predictor needs a ({self.layers}, positions) track, not {track.shape}.")

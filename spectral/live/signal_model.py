@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -14,8 +14,8 @@ from spectral.evidence.format import Arrays, Run
 from spectral.evidence.transcripts import grades
 from spectral.findings.answers import probe
 from spectral.findings.answers.features import ARRAYS, NAMES, SIMPLE, features
-from spectral.findings.answers.problems import Problems, before_answer
-from spectral.live.calibration import FEWEST_OF_EACH, HeldOut, Logistic, fit_calibrated, held_out
+from spectral.findings.answers.problems import Problems, problems_of
+from spectral.live.calibration import FEWEST_OF_EACH, HeldOut, Logistic, evaluate, fit_calibrated
 from spectral.tasks.grader.grading import SORTS, Sort
 
 BEST = "best"
@@ -49,6 +49,8 @@ class SignalModel(_Combination, HeldOut):
     """The signals that it was chosen from."""
     sorts: tuple[Sort, ...]
     """The sorts of answer to look for. With none, a response is seen whole."""
+    parts: tuple[Literal["options", "examples"], ...]
+    """What all the run's prompts held."""
     template: str | None
     """A digest of the tokens round each question, if the run's prompts shared them."""
     without_answer: float = Field(ge=0, le=1)
@@ -68,7 +70,9 @@ def fit_signal(run: Run, signal: str, *, with_baseline: bool) -> SignalModel:
     """Its held-out figures are nested: each training part repeats the whole fit, and any choice."""
     if signal not in (*NAMES, BEST):
         raise SpectralError(f"There is no signal named {signal!r}. Choose {', '.join(NAMES)} or {BEST}.")
-    problems = before_answer(run)
+    asked = run.manifest.details.get("asked", {"sorts": SORTS, "parts": (), "template": None})
+    graded, silent = grades(run) >= 0, _gives_no_answer(run, asked["sorts"])
+    problems = problems_of(run, graded & ~silent, run[ARRAYS["alpha"]])
     if cause := check_class_counts(problems.labels, FEWEST_OF_EACH, problems.prompts):
         raise too_few(cause)
     compared = [key for key in NAMES if ARRAYS[key] in run] if signal == BEST else [signal]
@@ -77,14 +81,12 @@ def fit_signal(run: Run, signal: str, *, with_baseline: bool) -> SignalModel:
     for train, held in splits(problems.folds):
         logits[held] = _best(problems.only(train), choices).predict(problems.only(held).features)
 
-    asked = run.manifest.details.get("asked", {"sorts": SORTS, "template": None})
-    silent = grades(run)[(grades(run) >= 0) & _gives_no_answer(run, asked["sorts"])]
     return SignalModel(
         **dict(_best(problems, choices)),
-        **held_out(problems, logits, {"together": np.hstack([problems.features(key) for key in SIMPLE])}),
+        **evaluate(problems, logits, {"together": np.hstack([problems.features(key) for key in SIMPLE])}),
         **asked,
         compared=tuple(compared),
-        without_answer=silent.mean() if len(silent) else 0.0,
+        without_answer=run["correct"][graded & silent].sum() / max(1, (graded & silent).sum()),
     )
 
 

@@ -63,6 +63,8 @@ class Settings:
     trust_remote_code: bool = _option("Run code that the model brings.", default=False)
     role: Literal["base", "tuned"] | None = None
     """The model's place in a pair, which settles the format of one that is not in the registry."""
+    unique_ids: bool = True
+    """A run needs them. In a file that is only scored, a problem's samples may share one."""
 
     def __post_init__(self) -> None:
         for name, least in _LEAST.items():
@@ -112,6 +114,7 @@ class Settings:
             conventions=self.answers_as,
             raw=self.format == "raw" if self.format else None,
             generates=self.generates,
+            unique_ids=self.unique_ids,
         )
         examples = read(self.examples) if self.examples else None
         return gather([read(path) for path in self.tasks], self.system, examples, self.shots)

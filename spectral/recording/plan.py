@@ -26,7 +26,7 @@ from spectral.progress import console
 from spectral.recording.measure import RowBuilder, suite_defaults
 from spectral.recording.recorder import Measure, Recorder
 from spectral.recording.spectra import overflow
-from spectral.tasks.grader.labels import GRADER, sorts_among
+from spectral.tasks.grader.labels import GRADER, prompt_parts, sorts_among
 from spectral.tasks.suites import FIXED_TEXTS
 from spectral.tasks.task import PROMPTS, Suite, Task
 
@@ -54,7 +54,9 @@ def model_plan(model: Model, suite: Suite, *, for_claims: bool = False) -> Plan:
 def how_asked(model: Model, suite: Suite, style: PromptFormat) -> dict[str, Any]:
     """The details by which a predictor treats new responses as the run's were treated."""
     template = prompts.template_digest(model.tokenizer, style, suite.tasks)
-    return {"asked": {"sorts": sorts_among(suite.tasks), "template": template}}
+    return {
+        "asked": {"sorts": sorts_among(suite.tasks), "parts": prompt_parts(suite.tasks), "template": template}
+    }
 
 
 def given_transcripts(run: Run) -> list[prompts.Encoded]:

@@ -51,9 +51,13 @@ def describe_predictor(fitted: Predictor) -> str:
 
 def _describe_signal(fitted: SignalModel) -> str:
     chosen = f"{NAMES[fitted.signals[0]]} is the best of {len(fitted.compared)}"
+    lacking = (
+        [name for key, name in NAMES.items() if key not in fitted.compared] if fitted.compared[1:] else []
+    )
     lines = [
         ("Signals", listed(NAMES[key] for key in fitted.signals)),
         ("Chosen", f"{chosen}, and the figures allow for that choice" if fitted.compared[1:] else ""),
+        ("Not compared", f"{listed(lacking)}: add them with `spectral refresh RUN --all`" if lacking else ""),
         ("Held out", f"{fitted.problems:,} responses, {fitted.accuracy:.0%} right"),
         ("AUC (95% interval)", _shown(fitted.auc)),
         (

@@ -16,6 +16,8 @@ from spectral import Monitor, Predictor
 from spectral.errors import SpectralError
 from spectral.evidence.format import open_run
 from spectral.findings.answers.features import NAMES
+from spectral.tasks.grader.labels import sorts_among
+from spectral.tasks.task import Task
 
 LAYERS = 8
 TOKENIZER = tiny_tokenizer(chat=True)
@@ -97,8 +99,9 @@ def test_another_model_or_prompt_format_is_refused(folder, model):
         ({"model": tiny_model(layers=LAYERS).bfloat16()}, "runs in bfloat16"),
         ({"tokenizer": other_template}, "other tokens round the question"),
         ({"tokenizer": tiny_tokenizer()}, "no chat template"),
-        ({"turns": [("system", "Be brief.")]}, "system prompt"),
-        ({"prompts": ["<begin>User: What is 1 + 1?<turn>Assistant:"]}, "bare question"),
+        ({"turns": [{"role": "system", "content": "Be brief."}]}, "system prompt"),
+        ({"turns": ("system", "Be brief.")}, "must be a list"),
+        ({"prompts": ["User: What is 1 + 1?<turn>Assistant:"]}, "bare question"),
         ({"prompts": PROMPTS[:2]}, "needs its prompt"),
         ({"responses": [None]}, r"responses\[0\] is None"),
         ({"responses": ["Think. " * 900 + "The answer is 3."]}, "Pair 0 has .* context"),
@@ -124,15 +127,40 @@ def test_the_command_scores_a_file_with_no_answers(folder, tmp_path):
     saved, out = tmp_path / "p.json", tmp_path / "scores.csv"
     assert "Brier" in invoke("predictor", folder, "--signal", "probe", "--out", saved).stdout
     assert "What is" not in saved.read_text()
-    rows = [{"prompt": one["prompt"], "response": one["response"]} for one in ROWS * 2]
+    rows = [{"id": "same", "prompt": one["prompt"], "response": one["response"]} for one in ROWS * 2]
+    rows[-1]["response"] = ""
     command = ("score", folder / "model", "--predictor", saved, "--out", out, "--tasks")
     invoke(*command, write(tmp_path / "new.jsonl", rows))
     expected = fitted(folder, "probe").signal.chances(open_run(folder / "problems"))
     np.testing.assert_allclose(pd.read_csv(out)["chance"], np.tile(expected, 2), atol=1e-4)
     with pytest.raises(SpectralError, match="chat prompts, not plain"):
         invoke(*command, tmp_path / "new.jsonl", "--format", "plain")
-    with pytest.raises(SpectralError, match="has no response"):
+    with pytest.raises(SpectralError, match="No task has a response"):
         invoke(*command, write(tmp_path / "bare.jsonl", [{"prompt": "What is 1 + 1?"}]))
+
+
+def test_the_command_never_writes_over_its_input(folder, tmp_path):
+    file = tmp_path / "samples.csv"
+    with pytest.raises(SpectralError, match="is the task file"):
+        invoke("score", folder / "model", "--predictor", "p.json", "--tasks", file, "--out", file)
+
+
+def test_a_run_with_options_refuses_a_prompt_without_and_ignores_an_end_token(folder, model, tmp_path):
+    rows = [
+        {"prompt": f"Which is {at}?", "choices": ["one", "two"], "answer": "A", "response": "AB"[at % 2]}
+        for at in range(24)
+    ]
+    invoke("measure", folder / "model", "--tasks", write(tmp_path / "closed.jsonl", rows), "--out", tmp_path)
+    predictor = Predictor.fit(tmp_path, "probe")
+    with pytest.raises(SpectralError, match=r"Pair 0 lacks .* options"):
+        predictor.score(model, TOKENIZER, ["Which is 0?"], ["A"])
+    found = predictor.score(model, TOKENIZER, ["Which is 0?\n(A) one\n(B) two"] * 2, ["A", "A<turn>"])
+    np.testing.assert_allclose(found, predictor.signal.chances(open_run(tmp_path / "problems"))[0], atol=1e-4)
+
+
+def test_a_stray_sort_of_answer_is_not_looked_for():
+    tasks = [Task("", "", answers=(answer,)) for answer in ["yes"] * 10 + ["3"] * 30 + ["Paris"]]
+    assert sorts_among(tasks) == ["amount", "yes_no"]
 
 
 def test_the_refresh_that_is_advised_gives_a_run_without_answers_its_probe_states(folder, tmp_path):

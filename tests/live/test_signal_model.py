@@ -24,7 +24,7 @@ def graded(seed, count=300, *, probe=0.0, logit=lambda f: 2 * f["hidden"], **ove
         for key in ("effective_rank", "hidden_score", "chain_of_embedding", "token_entropy")
     }
     arrays = run.arrays | noise | {"probe_states": states.astype(np.float16)} | overrides
-    return run_of(arrays, suite="problems", asked={"sorts": ["amount"], "template": None})
+    return run_of(arrays, suite="problems", asked={"sorts": ["amount"], "parts": [], "template": None})
 
 
 def test_every_listed_signal_is_saved_with_the_auc_that_signals_gives(tmp_path):
@@ -71,8 +71,15 @@ def test_a_response_with_no_answer_gets_the_share_right_among_such():
     whole = graded(0)
     silent = np.arange(300) < 50
     run = graded(0, answer_start=np.where(silent, whole["response_length"], whole["answer_start"]))
-    chances = Predictor.fit(run, "alpha").signal.chances(run)
+    fitted = Predictor.fit(run, "alpha").signal
+    chances = fitted.chances(run)
+    assert fitted.problems == 250
     assert set(chances[silent]) == {run["correct"][silent].mean()} and len(set(chances[~silent])) == 250
+
+
+def test_best_names_the_signals_that_the_run_lacks():
+    said = describe_predictor(Predictor.fit(problems_run(np.random.default_rng(0), layers=2), "best"))
+    assert "best of 4" in said and "linear probe" in said.partition("Not compared")[2]
 
 
 def test_what_cannot_be_fitted_is_refused():

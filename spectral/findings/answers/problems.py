@@ -1,7 +1,7 @@
 """A graded run as a table: the problems that count, their labels and folds, and the baseline."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from spectral.evidence.transcripts import first_asked
 from spectral.findings.answers.baselines import length_curves, type_columns
 from spectral.findings.answers.features import ARRAYS, features
 
-_features = cache(features)
+_features = lru_cache(64)(features)
 
 
 @dataclass(frozen=True, eq=False)

@@ -73,6 +73,7 @@ def read_task_file(
     *,
     raw: bool | None = False,
     generates: bool = True,
+    unique_ids: bool = True,
 ) -> TaskFile:
     """Read one file. `raw` prompts keep the white space around them; with None, the file decides."""
     if unknown := set(conventions) - set(CONVENTIONS):
@@ -88,13 +89,13 @@ def read_task_file(
     logged = found["prompt"] == implied.get("prompt") == ("arguments",)
     verbatim = not spoken and (logged or not (generates or found["response"]))
     trim = not (logged or (verbatim if raw is None else raw))
-    tasks: dict[str, Task] = {}
+    tasks: dict[str | int, Task] = {}
     for number, (row, offered, accepted) in enumerate(zip(rows, options, answers, strict=True), 1):
         task = _exchange(row, found, offered, unfed, trim=trim, replies=given.get("response") != ())
         task = _annotated(task, row, found, number, offered, accepted)
         if logged:
             task = replace(task, question_offset=logs.question_offset(row, task.prompt))
-        if (earlier := tasks.setdefault(task.id, task)) is not task:
+        if (earlier := tasks.setdefault(task.id if unique_ids else number, task)) is not task:
             raise SpectralError(
                 f"{row.origin} repeats the id {task.id[:60]!r} of {earlier.origin}. "
                 "Make the ids differ, or number the rows instead with --column id=."

@@ -13,6 +13,7 @@ from spectral.tasks.task import Task
 
 GRADER = 3
 """The grader's version, stored with each run. Raise it whenever a grade or an answer's position changes."""
+_RAREST_SORT = 0.05
 
 
 def label(task: Task, pieces: Sequence[str], *, thinking: bool) -> tuple[int, bool, int]:
@@ -37,9 +38,18 @@ def answer_start(task: Task, pieces: Sequence[str], sorts: Sequence[Sort], *, th
 
 
 def sorts_among(tasks: Sequence[Task]) -> list[Sort]:
-    """The sorts of these tasks' accepted answers, the commonest first."""
+    """The sorts of these tasks' accepted answers, the commonest first, without stray ones."""
     found = Counter(sort_of(task.answers, task.question) for task in tasks if task.answers)
-    return [sort for sort, _ in found.most_common()]
+    return [sort for sort, count in found.most_common() if count >= _RAREST_SORT * len(tasks)]
+
+
+def prompt_parts(tasks: Sequence[Task]) -> list[str]:
+    """What every one of these prompts holds beside its question, which a new prompt must not lack."""
+    held = {
+        "options": all(options_in(task.question) for task in tasks),
+        "examples": all(task.question_offset for task in tasks),
+    }
+    return [part for part, in_all in held.items() if in_all]
 
 
 def _opening(task: Task, thinking: bool) -> str:
