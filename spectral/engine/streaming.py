@@ -36,7 +36,7 @@ class DatasetSpectrum:
         rankme: exp(-Σ p ln p) for p = s / Σs + 10⁻⁷, where s are the uncentred singular values.
         alpha_req: Minus the slope of ln λₖ on ln k, weighted by 1/k. NaN on fewer than 3 values.
         fit_first, fit_last: The range of k in that fit. It stops at the rank.
-        alpha, r2, effective_rank: What `fit_alpha` gives on all the features.
+        alpha, r2, effective_rank: As by `fit_alpha`, unless the samples differ by round-off alone.
         participation_ratio: (Σσ)² / Σσ², as in `fit_alpha`.
         eigenvalue_participation_ratio: (Σλ)² / Σλ², the usual one.
         eigenvalues: (rank,), the λ in descending order.

@@ -52,13 +52,23 @@ def decoder(model: Any) -> tuple[nn.Module, list[nn.Module]]:
     raise SpectralError(f"Cannot find the {count} decoder blocks of {type(model).__name__}.")
 
 
+def final_stages(model: Any) -> list[nn.Module]:
+    """What a generative model runs last: any encoder-decoder's decoder, and the LM head."""
+    if not hasattr(model, "get_output_embeddings"):  # Adapters and compiled models pass this on.
+        return []
+    last = model.get_decoder() if getattr(model.config, "is_encoder_decoder", False) else None
+    return [stage for stage in (last, model.get_output_embeddings()) if stage is not None]
+
+
 def model_blocks(model: nn.Module) -> list[nn.Module]:
     """The blocks of any transformers model, inside any wrapper. An encoder-decoder gives its encoder's."""
     from transformers import PreTrainedModel
 
     inner = next((module for module in model.modules() if isinstance(module, PreTrainedModel)), None)
     if inner is None:
-        raise SpectralError(f"{type(model).__name__} holds no transformers model, so its blocks are unknown.")
+        raise SpectralError(
+            f"{type(model).__name__} holds no transformers model. Name what to measure with modules=."
+        )
     if getattr(inner.config, "is_encoder_decoder", False):
         inner = inner.get_encoder()
     elif inner.can_generate():

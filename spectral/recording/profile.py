@@ -95,10 +95,11 @@ def token_ids(model: Any, tokenizer: Any, texts: list[str], name: str = "texts")
 
 def usable_tokenizer(model: Any, tokenizer: Any) -> Any:
     """One that can be called without changing the user's. Raises if it or the model cannot be used."""
-    if getattr(getattr(model, "active_peft_config", None), "is_prompt_learning", False):
+    adapter = getattr(model, "active_peft_config", None)
+    if getattr(adapter, "is_prompt_learning", False) or getattr(adapter, "alora_invocation_tokens", None):
         raise SpectralError(
-            "This adapter adds virtual tokens and changes no block, so only its base model would be read. "
-            "Only adapters inside the blocks, such as LoRA, can be read."
+            "This adapter adds virtual tokens or waits for certain ones, so only its base model would be "
+            "read. Only adapters that lie wholly inside the blocks, such as plain LoRA, can be read."
         )
     if not callable(tokenizer):
         raise SpectralError(f"The tokenizer must be a loaded one, not a {type(tokenizer).__name__}.")

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from inspect import signature
+from numbers import Integral
 from typing import Any
 
 from transformers import TrainerCallback
@@ -46,7 +47,7 @@ class SpectralCallback(TrainerCallback):
     ) -> None:
         require_batches(batches)
         signature(profile_dataset).bind(None, batches, **options)  # A misspelt option fails now.
-        if every is not None and (not isinstance(every, int) or every < 1):
+        if every is not None and (not isinstance(every, Integral) or every < 1):
             raise SpectralError(f"every must be a whole number of steps, at least 1, not {every!r:.60}.")
         if not 0 <= collapse < 1:
             raise SpectralError(f"collapse is a share of the highest RankMe, in [0, 1), not {collapse}.")

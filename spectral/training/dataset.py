@@ -37,7 +37,7 @@ def profile_dataset(
     The model runs as it is, in evaluation mode. It and the global random generators are left as they were.
 
     Args:
-        model: Any transformers model, or with `modules` any `nn.Module`.
+        model: A transformers model, or with `modules` any `nn.Module`.
         batches: What the model takes: dicts of keywords, or tensors. An `attention_mask` is heeded.
         pool: How (batch, tokens, width) states become samples: each sequence's `mean`, its `first` or `last`
             token, or all its `tokens`. A (batch, channels, height, width) output has a token for each pixel,
@@ -80,6 +80,10 @@ def profile_dataset(
                 except SpectralError as error:
                     raise SpectralError(f"In batch {at}, at {name}: {error}") from None
             advance(at + 1)
+    if distributed:  # Every rank has to raise, or the others would wait for ever.
+        working = StreamingSpectrum().update(torch.zeros(int(bool(streams)), 1)).across_ranks().samples
+        if idle := torch.distributed.get_world_size() - working:
+            raise SpectralError(f"There are no batches on {idle} of the ranks. Give each at least one.")
     if not streams:
         raise SpectralError("There are no batches. A generator is empty once it has been read.")
     rows = [
@@ -127,9 +131,9 @@ def _chosen(model: nn.Module, patterns: str | Iterable[str] | None) -> dict[str,
 
 def _declared_width(model: nn.Module, module: nn.Module) -> tuple[int, torch.device]:
     """A module's width as far as it is known before it runs, or else 0; and its device."""
-    hidden = getattr(getattr(model, "config", None), "hidden_size", 0)
+    width = getattr(module, "out_features", getattr(getattr(model, "config", None), "hidden_size", 0))
     weights = (each for owner in (module, model) for each in owner.parameters() if not each.is_meta)
-    return getattr(module, "out_features", hidden), next(weights, torch.empty(0)).device
+    return width if isinstance(width, int) else 0, next(weights, torch.empty(0)).device
 
 
 def _require_room(widths: list[tuple[int, torch.device]]) -> None:

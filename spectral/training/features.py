@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -13,9 +13,15 @@ from torch import Tensor, nn
 
 from spectral.errors import SpectralError
 from spectral.evidence.sinks import is_sink
+from spectral.inference.architectures import final_stages
 from spectral.inference.wrapping import CALL, evaluating, in_this_thread
 
 POOLS = ("mean", "first", "last", "tokens")
+Receiver = Callable[[Any], None]
+
+
+class _Finished(Exception):
+    """Ends a forward pass before a stage in which nothing is measured."""
 
 
 @contextmanager
@@ -37,46 +43,58 @@ def batch_features(
     A module that runs again, as shared layers do, is then named `name#2`, `name#3` and so on.
     """
     args, keywords = _inputs(model, batch)
-    mask = _attention_mask(keywords)
+    mask = _attention_mask(args, keywords)
     found: dict[str, Tensor] = {}
     norms: list[Tensor] = []
     calls: Counter[str] = Counter()
 
+    def states_of(name: str, module: nn.Module, output: Any) -> Tensor:
+        return _unflattened(_channels_last(module, _tensor(name, output), mask), mask)
+
     def keep(name: str, output: Any) -> None:
         calls[name] += 1
-        states = _states(name, output, mask)
+        states = states_of(name, modules[name], output)
         # Sinks are known only after the last block, and a later module may change this output in place.
         kept = states.clone() if sink_blocks else _pooled(name, states, mask, pool)
         found[name if calls[name] == 1 else f"{name}#{calls[name]}"] = kept
 
-    def keep_norms(output: Any) -> None:
-        norms.append(_states("A block", output, mask).float().norm(dim=-1).cpu())
+    def keep_norms(block: nn.Module, output: Any) -> None:
+        norms.append(states_of("A block", block, output).float().norm(dim=-1).cpu())
 
-    receivers: list[tuple[nn.Module, Callable[[Any], None]]]
+    receivers: list[tuple[nn.Module, Receiver]]
     receivers = [(module, partial(keep, name)) for name, module in modules.items()]
-    with _evaluating(model, receivers + [(block, keep_norms) for block in sink_blocks]):
+    with _evaluating(model, receivers + [(block, partial(keep_norms, block)) for block in sink_blocks]):
         model(*args, **keywords)
     if idle := [name for name in modules if not calls[name]]:
         raise SpectralError(f"The module {idle[0]} did not run on a batch. Choose others with modules=.")
     if not sink_blocks:
         return found
     sinkless = _without_sinks(norms, mask)
-    return {
-        name: _pooled(name, _states(name, held, sinkless), sinkless, pool) for name, held in found.items()
-    }
+    return {name: _pooled(name, _unflattened(held, sinkless), sinkless, pool) for name, held in found.items()}
 
 
 @contextmanager
-def _evaluating(model: nn.Module, receivers: list[tuple[nn.Module, Callable[[Any], None]]]) -> Iterator[None]:
-    """No dropout, gradients or compiled code, and each module's output goes to its receiver."""
+def _evaluating(model: nn.Module, receivers: list[tuple[nn.Module, Receiver]]) -> Iterator[None]:
+    """No dropout, gradients, compiled code or needless logits. Each output goes to its receiver."""
+    waiting = {module for module, _ in receivers}
 
-    def capture(receive: Callable[[Any], None], run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def capture(
+        module: nn.Module, receive: Receiver, run: Callable[..., Any], /, *args: Any, **kwargs: Any
+    ) -> Any:
         receive(output := run(*args, **kwargs))
+        waiting.discard(module)
         return output
 
-    with torch.no_grad(), evaluating(model, model.modules()), ExitStack() as changes:
+    def if_needed(run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        if not waiting:
+            raise _Finished
+        return run(*args, **kwargs)
+
+    with torch.no_grad(), evaluating(model, model.modules()), ExitStack() as changes, suppress(_Finished):
         for module, receive in receivers:
-            changes.enter_context(in_this_thread(module, CALL, partial(capture, receive)))
+            changes.enter_context(in_this_thread(module, CALL, partial(capture, module, receive)))
+        for stage in final_stages(model):
+            changes.enter_context(in_this_thread(stage, CALL, if_needed))
         yield
 
 
@@ -97,9 +115,11 @@ def _inputs(model: nn.Module, batch: Any) -> tuple[list[Any], dict[str, Any]]:
     )
 
 
-def _attention_mask(keywords: Mapping[str, Any]) -> Tensor | None:
+def _attention_mask(args: list[Tensor], keywords: Mapping[str, Any]) -> Tensor | None:
     """(batch, tokens) booleans. None where the batch has neither a mask nor token ids."""
     mask, ids = keywords.get("attention_mask"), keywords.get("input_ids")
+    if args and args[0].ndim == 2 and not args[0].is_floating_point():
+        ids = args[0]
     if mask is None:
         return torch.ones_like(ids, dtype=torch.bool) if isinstance(ids, Tensor) else None
     if not isinstance(mask, Tensor) or mask.ndim != 2:
@@ -107,15 +127,32 @@ def _attention_mask(keywords: Mapping[str, Any]) -> Tensor | None:
     return mask != 0
 
 
-def _states(name: str, output: Any, mask: Tensor | None) -> Tensor:
-    """A module's output as (batch, tokens, width), or as (batch, width) if it has no tokens."""
+def _tensor(name: str, output: Any) -> Tensor:
     parts = output.values() if isinstance(output, Mapping) else output
     states = next(iter(parts), None) if isinstance(output, Mapping | tuple | list) else output
+    if isinstance(states, Tensor) and states.is_nested:
+        raise SpectralError(f"{name} gives a nested tensor. Build it with enable_nested_tensor=False.")
     if not isinstance(states, Tensor) or states.ndim < 2:
         given = f"shape {tuple(states.shape)}" if isinstance(states, Tensor) else type(states).__name__
         raise SpectralError(f"{name} gives no features to measure: its output is of {given}.")
-    if states.ndim > 3:  # A convolution's (batch, channels, height, width).
-        return states.flatten(2).mT
+    return states
+
+
+def _channels_last(module: nn.Module, states: Tensor, mask: Tensor | None) -> Tensor:
+    """An output as (batch, tokens, width), or as (rows, width). Pixels count as tokens."""
+    if states.ndim == 2:
+        return states
+    convolution = hasattr(module, "out_channels")
+    if mask is not None and states.shape[:2] == mask.shape and not convolution:
+        return states.flatten(2)  # Any attention heads are put side by side.
+    # The width is a size of the module's weights. Where that does not tell, images are channels-first.
+    sizes = {size for weight in module.parameters() for size in weight.shape}
+    second, last = states.shape[1] in sizes, states.shape[-1] in sizes
+    channels_first = convolution or (second if second != last else states.ndim > 3)
+    return states.flatten(2).mT if channels_first else states.flatten(1, -2)
+
+
+def _unflattened(states: Tensor, mask: Tensor | None) -> Tensor:
     if states.ndim == 2 and mask is not None and len(states) == mask.numel():
         return states.unflatten(0, mask.shape)  # Mixtures of experts flatten the batch.
     return states
@@ -125,7 +162,7 @@ def _pooled(name: str, states: Tensor, mask: Tensor | None, pool: str) -> Tensor
     """(samples, width), in new memory. A sequence that is all padding gives no sample."""
     if states.ndim == 2:
         return states.clone()
-    if mask is None or (mask.shape != states.shape[:2] and mask.all()):
+    if mask is None or (len(mask) == len(states) and mask.all()):
         mask = states.new_ones(states.shape[:2], dtype=torch.bool)
     _require_fit(name, states, mask)
     mask = mask.to(states.device)
@@ -145,7 +182,8 @@ def _require_fit(name: str, states: Tensor, mask: Tensor) -> None:
     if mask.shape != states.shape[:2]:
         raise SpectralError(
             f"{name} gives states of shape {tuple(states.shape)}, which a mask of shape {tuple(mask.shape)} "
-            "does not describe. Choose other modules, or use batches with nothing to leave out."
+            "does not describe. Choose other modules or one tower of the model, or use batches with "
+            "nothing to leave out."
         )
 
 

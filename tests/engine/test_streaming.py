@@ -137,6 +137,8 @@ for cut in (0, 123, 500):
 model, batches = torch.nn.Sequential(torch.nn.Identity()), torch.tensor(whole).split(100)
 table = spectral.profile_dataset(model, batches[rank::2], modules="0", distributed=True)
 np.testing.assert_allclose(table["eigenvalues"][0], expected.eigenvalues, rtol=1e-10)
+with np.testing.assert_raises_regex(spectral.SpectralError, "no batches on 1 of the ranks"):
+    spectral.profile_dataset(model, batches[:rank], modules="0", distributed=True)
 dist.destroy_process_group()
 """
 

@@ -171,6 +171,10 @@ def test_a_lora_adapter_counts_from_its_layer_and_only_while_it_is_on(check):
     config = peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=4)
     with pytest.raises(SpectralError, match="virtual tokens"):
         check(peft.get_peft_model(tiny_model(), config))
+    config = peft.LoraConfig(task_type="CAUSAL_LM", target_modules=["v_proj"])
+    config.alora_invocation_tokens = [5, 6]
+    with pytest.raises(SpectralError, match="waits for certain"):
+        check(peft.get_peft_model(tiny_model(), config))
 
 
 @pytest.mark.filterwarnings("ignore:.*deprecated")

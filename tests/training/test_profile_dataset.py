@@ -7,7 +7,7 @@ from encoders import DINOV2, MINILM, pretrained, tiny_encoder, token_batches
 from sklearn.datasets import load_sample_images
 from tiny import tiny_model
 from torch import nn
-from transformers import AutoModel, AutoTokenizer, ResNetConfig
+from transformers import AutoModel, AutoTokenizer, ResNetConfig, XLNetConfig
 
 from spectral import SpectralError, plot_spectra, profile_dataset
 from spectral.evidence.sinks import is_sink
@@ -64,11 +64,7 @@ def test_a_sequence_of_padding_gives_no_sample(pool):
         (lambda: tiny_encoder("distilbert"), token_batches(), "transformer.layer.1"),
         (lambda: tiny_encoder("albert"), token_batches(), "encoder.albert_layer_groups.0#2"),
         (lambda: tiny_encoder("dinov2", image_size=16, patch_size=4), IMAGES, "encoder.layer.1"),
-        (
-            lambda: tiny_encoder("t5", d_ff=8, num_decoder_layers=2),
-            [batch | {"decoder_input_ids": batch["input_ids"][:, :2]} for batch in token_batches()],
-            "encoder.block.1",
-        ),
+        (lambda: tiny_encoder("t5", d_ff=8, num_decoder_layers=2), token_batches(), "encoder.block.1"),
         (
             lambda: AutoModel.from_config(ResNetConfig(hidden_sizes=[16, 32], depths=[1, 1])),
             IMAGES,
@@ -83,11 +79,43 @@ def test_blocks_are_found(build, batches, last):
     assert set(table["samples"]) == {40 if batches is IMAGES else 36}
 
 
-def test_a_mixtures_flattened_experts_are_pooled_like_its_mlp():
+@pytest.mark.parametrize("batches", [token_batches(), [batch["input_ids"] for batch in token_batches()]])
+def test_a_mixtures_flattened_experts_are_pooled_like_its_mlp(batches):
     model = tiny_model("mixtral", num_key_value_heads=2, num_local_experts=4)
-    table = profile_dataset(model, token_batches(), modules=["*.layers.1.mlp", "*.layers.1.mlp.experts"])
+    table = profile_dataset(model, batches, modules=["*.layers.1.mlp", "*.layers.1.mlp.experts"])
     assert table["module"].tolist() == ["model.layers.1.mlp.experts", "model.layers.1.mlp"]
     assert table["eigenvalues"][0] == pytest.approx(table["eigenvalues"][1])
+
+
+@pytest.mark.parametrize(
+    ("build", "batches", "module", "width"),
+    [
+        (lambda: nn.Sequential(nn.Conv1d(3, 24, 3)), [images.flatten(2) for images in IMAGES], "0", 24),
+        (lambda: nn.Sequential(nn.Linear(16, 24)), IMAGES, "0", 24),
+        (
+            lambda: tiny_model("qwen3", num_key_value_heads=4, head_dim=6),
+            token_batches(),
+            "*.*.0.*.q_norm",
+            24,
+        ),
+    ],
+)
+def test_the_feature_axis_is_found(build, batches, module, width):
+    assert profile_dataset(build(), batches, modules=module)["width"].tolist() == [width]
+
+
+def test_outputs_with_their_tokens_first_are_refused():
+    model = AutoModel.from_config(XLNetConfig(vocab_size=600, d_model=32, n_layer=2, n_head=2, d_inner=8))
+    with pytest.raises(SpectralError, match="does not describe"):
+        profile_dataset(model, [torch.ones(4, 9, dtype=torch.long)])
+
+
+@pytest.mark.parametrize(("modules", "calls"), [(None, 0), ("lm_head", 1)])
+def test_logits_are_computed_only_if_they_are_measured(modules, calls):
+    model, ran = tiny_model(), []
+    model.lm_head.register_forward_hook(lambda *_: ran.append(1))
+    profile_dataset(model, token_batches()[:1], modules=modules)
+    assert len(ran) == calls
 
 
 def test_any_module_is_measured_before_a_later_one_changes_its_output():
@@ -145,7 +173,7 @@ def test_another_threads_forward_pass_is_not_measured():
         ({"pool": "cls"}, "pool must be one of"),
         ({"modules": ["encoder.layer.0", "layer.*.output"]}, r"'layer.\*.output' matches no module"),
         ({"modules": "encoder.layer"}, "did not run"),
-        ({"model": nn.Linear(2, 2)}, "blocks are unknown"),
+        ({"model": nn.Linear(2, 2)}, "no transformers model"),
         ({"model": "bert"}, "loaded torch module"),
     ],
 )
