@@ -9,7 +9,7 @@ import numpy as np
 
 from spectral.analysis.estimate import mean
 from spectral.findings.answers import adaptive
-from spectral.findings.answers.adaptive import ALPHA, BEST, LOWEST, RANDOM, REFITTED, RULES, VOTE
+from spectral.findings.answers.adaptive import ALPHA, BEST, LONGEST, LOWEST, RANDOM, REFITTED, RULES, VOTE
 from spectral.findings.answers.features import NAMES
 from spectral.harness import rules
 from spectral.harness.answers import Answer, Rows, Standing
@@ -22,7 +22,7 @@ from spectral.live.calibration import calibration
 
 finding = Finding(
     "adaptive",
-    "α shows where more compute will pay",
+    "α shows which sample to trust, and which answer to retry",
     section="Geometry of Thought §4.7 and §5.5",
     printed="a proposal, with no experiment",
     order=8,
@@ -49,6 +49,12 @@ def test_choose(model: Subject) -> Judgement:
 def test_beats_random(model: Subject) -> Judgement:
     """The sample that α prefers is right more often than a random one."""
     return gains(adaptive.lead(model.run("adaptive"), ALPHA, RANDOM))
+
+
+@finding.claim("beats_length", "controlled", models, quantity=GAIN)
+def test_beats_length(model: Subject) -> Judgement:
+    """The sample that α prefers is right more often than the longest. This rival was added afterwards."""
+    return gains(adaptive.lead(model.run("adaptive"), ALPHA, LONGEST))
 
 
 @finding.claim("within", "controlled", models, quantity="AUC within problems")
@@ -99,10 +105,11 @@ def answer(rows: Rows) -> Answer:
     """The lead alone decides."""
     choose = rows.deciding("choose", "measured")
     retry = rows.optional("retry", "measured")
-    share = {rule: f"{choose.detail(rule):.0%}" for rule in (ALPHA, VOTE, RANDOM)}
+    share = {rule: f"{choose.detail(rule):.0%}" for rule in (ALPHA, VOTE, RANDOM, LONGEST)}
     return Answer.of(
         Standing(choose.verdict),
-        f"Of four samples, α's choice is right in {share[ALPHA]} of problems, a random one in "
-        f"{share[RANDOM]} and a majority vote in {share[VOTE]}: α gains {with_range(choose)} on the vote.",
-        f"Retrying what α doubts gains {with_range(retry)} on random retries." if retry else "",
+        f"Choosing among four samples by α, instead of voting, changes accuracy by {with_range(choose)}: "
+        f"{share[ALPHA]} against {share[VOTE]}. A random sample gets {share[RANDOM]}, and the longest "
+        f"{share[LONGEST]}.",
+        f"Retrying doubtful problems, instead of random ones, gains {with_range(retry)}." if retry else "",
     )

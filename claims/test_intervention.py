@@ -29,6 +29,8 @@ models = each_model("adapters", lambda model: "adapters" in model.shipped_suites
 BASE, UP, DOWN, CONTROL = range(4)
 """The first axis of the run's arrays."""
 LEAST_SHIFT, MARGIN = 0.1, 0.1
+SHORT = 30
+"""Tokens in an answer that shows no working. Such an answer is seldom right, and has a low α."""
 
 
 def shift(run: Run, adapter: int) -> Estimate:
@@ -36,20 +38,23 @@ def shift(run: Run, adapter: int) -> Estimate:
     return mean(finite_mean(run["response_alpha"][adapter] - run["response_alpha"][BASE], 1), "problems")
 
 
-def accuracy(run: Run, adapter: int) -> Estimate:
-    """The adapter's less the base model's."""
-    return mean(run["right"][adapter] * 1.0 - run["right"][BASE], "problems")
+def accuracy(run: Run, adapter: int, rival: int = BASE) -> Estimate:
+    """The adapter's less its rival's."""
+    return mean(run["right"][adapter] * 1.0 - run["right"][rival], "problems")
 
 
 def figures(run: Run, adapter: int) -> Iterator[tuple[str, float | str]]:
     """What shows whether the shift is broad, and whether the predictions held."""
-    by_layer = finite_mean(run["response_alpha"][adapter] - run["response_alpha"][BASE], 0)
+    shifts = run["response_alpha"][adapter] - run["response_alpha"][BASE]
+    by_layer = finite_mean(shifts, 0)
     yield "change in α", shift(run, adapter).value
+    yield "its median", np.nanmedian(finite_mean(shifts, 1))
+    yield "accuracy", run["right"][adapter].mean()
     yield "change in accuracy", with_range(accuracy(run, adapter))
     yield "layers that moved by 0.1", f"{(np.abs(by_layer) >= LEAST_SHIFT).sum()} of {len(by_layer)}"
     yield "KL in training", float(run["kl"][adapter])
     yield "grades that changed", (run["right"][adapter] != run["right"][BASE]).mean()
-    yield "change in tokens", (run["length"][adapter] - run["length"][BASE]).mean()
+    yield f"answers under {SHORT} tokens", (run["length"][adapter] < SHORT).mean()
 
 
 def moves_alone(model: Subject, adapter: int, sign: int) -> Judgement:
@@ -80,10 +85,20 @@ def test_control(model: Subject) -> Judgement:
     run = model.run("adapters")
     usual = {
         "base model's accuracy": run["right"][BASE].mean(),
-        "standard deviation of its α over answers": np.nanstd(finite_mean(run["response_alpha"][BASE], 1)),
+        f"its answers under {SHORT} tokens": (run["length"][BASE] < SHORT).mean(),
     }
     judgement = rules.within(shift(run, CONTROL), -rules.SMALLEST_EFFECT, rules.SMALLEST_EFFECT)
     return judgement.beside(details=dict(figures(run, CONTROL)) | usual)
+
+
+@finding.claim("against_control", "controlled", models, quantity="change in accuracy")
+def test_against_control(model: Subject) -> Judgement:
+    """Each moving adapter's accuracy is within 0.1 of the control's. This row was added afterwards."""
+    found = {
+        name: accuracy(model.run("adapters"), one, CONTROL) for name, one in (("up", UP), ("down", DOWN))
+    }
+    judgement = rules.all_of({name: rules.within(one, -MARGIN, MARGIN) for name, one in found.items()})
+    return judgement.beside(details={name: with_range(one) for name, one in found.items()})
 
 
 def answer(rows: Rows) -> Answer:
@@ -91,8 +106,11 @@ def answer(rows: Rows) -> Answer:
     up, down = rows.deciding("up", "measured"), rows.deciding("down", "measured")
     alpha = [number(row.detail("change in α")) for row in (up, down)]
     right = [row.details["change in accuracy"] for row in (up, down)]
+    control = rows.optional("control", "controlled")
+    unmoved = number(control.detail("accuracy") - control.detail("base model's accuracy")) if control else ""
     return Answer.of(
         Standing(min(up.verdict, down.verdict, key=rules.WORST_FIRST.index)),
-        f"Adapters trained to keep the model's predictions move α on their own answers by {alpha[0]} and "
+        f"Adapters trained to keep the predictions move α on their own answers by {alpha[0]} and "
         f"{alpha[1]}. Accuracy changes by {right[0]} and {right[1]}.",
+        f"A control, trained not to move α, changes it by {unmoved}." if unmoved else "",
     )

@@ -12,12 +12,13 @@ from spectral.analysis.estimate import Estimate, mean
 from spectral.evidence.format import Run
 
 VOTE, RANDOM, ALPHA, BEST = "majority vote", "a random sample", "α", "the best signal"
-REFITTED, LOWEST = "α refitted on the samples", "the lowest α"
+LONGEST, REFITTED, LOWEST = "the longest", "α refitted on the samples", "the lowest α"
 _SCORES = {
     ALPHA: ("chance.alpha", +1),
     BEST: ("chance.best", +1),
     "the likeliest": ("mean_logprob", +1),
     "the shortest": ("length", -1),
+    LONGEST: ("length", +1),
     REFITTED: ("refitted_logit", +1),
     LOWEST: ("mean_alpha", -1),
 }
