@@ -107,7 +107,7 @@ def answer(rows: Rows) -> Answer:
     alpha = [number(row.detail("change in α")) for row in (up, down)]
     right = [row.details["change in accuracy"] for row in (up, down)]
     control = rows.optional("control", "controlled")
-    unmoved = number(control.detail("accuracy") - control.detail("base model's accuracy")) if control else ""
+    unmoved = str(control.details["change in accuracy"]).split()[0] if control else ""
     return Answer.of(
         Standing(min(up.verdict, down.verdict, key=rules.WORST_FIRST.index)),
         f"Adapters trained to keep the predictions move α on their own answers by {alpha[0]} and "

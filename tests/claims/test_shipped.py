@@ -72,8 +72,8 @@ def test_two_workers_give_the_committed_report(tmp_path):
 
 def test_the_readme_opens_with_the_answers():
     findings = json.loads(text(ROOT / "reports/claims.json"))["findings"]
-    opening = " ".join(text(ROOT / "README.md").split()[:850])
-    assert len(findings) == 10
+    opening = " ".join(text(ROOT / "README.md").split()[:1000])
+    assert len(findings) == 12
     for finding in findings:
         assert f"**{finding['verdict']}** | {finding['answer']} |" in opening, (
             "Copy the answers into the README."
