@@ -9,7 +9,17 @@ import numpy as np
 
 from spectral.analysis.estimate import mean
 from spectral.findings.answers import adaptive
-from spectral.findings.answers.adaptive import ALPHA, BEST, LONGEST, LOWEST, RANDOM, REFITTED, RULES, VOTE
+from spectral.findings.answers.adaptive import (
+    ALPHA,
+    BEST,
+    LONGEST,
+    LOWEST,
+    RANDOM,
+    REFITTED,
+    RULES,
+    VOTE,
+    WEIGHTED,
+)
 from spectral.findings.answers.features import NAMES
 from spectral.harness import rules
 from spectral.harness.answers import Answer, Rows, Standing
@@ -22,7 +32,7 @@ from spectral.live.calibration import calibration
 
 finding = Finding(
     "adaptive",
-    "α shows which sample to trust, and which answer to retry",
+    "Adaptive compute: choosing among samples by α beats voting",
     section="Geometry of Thought §4.7 and §5.5",
     printed="a proposal, with no experiment",
     order=8,
@@ -32,6 +42,12 @@ finding = Finding(
 models = each_model("adaptive", lambda model: "adaptive" in model.shipped_suites)
 gains = partial(rules.direction, sign=+1, smallest=0.02)
 GAIN = "gain in accuracy"
+
+
+def retrying(model: Subject, signal: str) -> Judgement:
+    """A vote follows the retry. Letting a signal choose instead was added afterwards."""
+    gain = partial(adaptive.retrying_the_doubtful, model.run("adaptive"), signal)
+    return across_choices(gains, {f"{then} choosing": gain(then) for then in (VOTE, ALPHA, BEST)})
 
 
 @finding.claim("choose", "measured", models, lead=True, quantity=GAIN)
@@ -45,7 +61,7 @@ def test_choose(model: Subject) -> Judgement:
     return judgement.beside(details={"greedy": run["right"][:, 0].mean()} | accuracies)
 
 
-@finding.claim("beats_random", "controlled", models, quantity=GAIN)
+@finding.claim("beats_random", "measured", models, quantity=GAIN)
 def test_beats_random(model: Subject) -> Judgement:
     """The sample that α prefers is right more often than a random one."""
     return gains(adaptive.lead(model.run("adaptive"), ALPHA, RANDOM))
@@ -57,7 +73,7 @@ def test_beats_length(model: Subject) -> Judgement:
     return gains(adaptive.lead(model.run("adaptive"), ALPHA, LONGEST))
 
 
-@finding.claim("within", "controlled", models, quantity="AUC within problems")
+@finding.claim("within", "measured", models, quantity="AUC within problems")
 def test_within(model: Subject) -> Judgement:
     """α ranks a problem's right samples above its wrong ones."""
     run = model.run("adaptive")
@@ -69,7 +85,7 @@ def test_within(model: Subject) -> Judgement:
 @finding.claim("retry", "measured", models, quantity=GAIN)
 def test_retry(model: Subject) -> Judgement:
     """Retrying the half of the problems that α doubts most beats retrying at random, for as many tokens."""
-    return gains(adaptive.retrying_the_doubtful(model.run("adaptive"), ALPHA))
+    return retrying(model, ALPHA)
 
 
 @finding.claim("best_choose", "measured", models, quantity=GAIN)
@@ -81,10 +97,17 @@ def test_best_choose(model: Subject) -> Judgement:
     return gains(adaptive.lead(run, BEST, VOTE)).beside(details=details)
 
 
+@finding.claim("best_weighted", "measured", models, quantity=GAIN)
+def test_best_weighted(model: Subject) -> Judgement:
+    """A vote weighted by the best signal's chances beats a plain one. This row was added afterwards."""
+    best, alpha = (adaptive.lead(model.run("adaptive"), rule, VOTE) for rule in WEIGHTED)
+    return gains(best).beside(details={"weighted by α": with_interval(alpha)})
+
+
 @finding.claim("best_retry", "measured", models, quantity=GAIN)
 def test_best_retry(model: Subject) -> Judgement:
     """Retrying the half that the best signal doubts most beats retrying at random, for as many tokens."""
-    return gains(adaptive.retrying_the_doubtful(model.run("adaptive"), BEST))
+    return retrying(model, BEST)
 
 
 @finding.claim("best_brier", "measured", models, quantity="Brier score less the base rate's")
@@ -105,11 +128,11 @@ def answer(rows: Rows) -> Answer:
     """The lead alone decides."""
     choose = rows.deciding("choose", "measured")
     retry = rows.optional("retry", "measured")
-    share = {rule: f"{choose.detail(rule):.0%}" for rule in (ALPHA, VOTE, RANDOM, LONGEST)}
+    share = {rule: f"{choose.detail(rule):.0%}" for rule in (ALPHA, VOTE, RANDOM, LONGEST, LOWEST)}
     return Answer.of(
         Standing(choose.verdict),
-        f"Choosing among four samples by α, instead of voting, changes accuracy by {with_range(choose)}: "
-        f"{share[ALPHA]} against {share[VOTE]}. A random sample gets {share[RANDOM]}, and the longest "
-        f"{share[LONGEST]}.",
-        f"Retrying doubtful problems, instead of random ones, gains {with_range(retry)}." if retry else "",
+        f"Among four samples, a predictor fitted on α scores {share[ALPHA]} and voting {share[VOTE]}: a "
+        f"difference of {with_range(choose)}. A random sample scores {share[RANDOM]}, the longest "
+        f"{share[LONGEST]}, the lowest α {share[LOWEST]}.",
+        f"Retrying by α, not at random, gains {with_range(retry)}." if retry else "",
     )

@@ -1,7 +1,7 @@
 """Our own experiment, which the paper asks for (§6): move α by training, and see whether accuracy follows.
 
-The loss holds the model's predictions. So this can show that α is free to move without them, and not that α
-is unrelated to them in a model that nobody has trained so.
+The loss aims to hold the model's predictions. So this could show that α is free to move without them, and
+not that α is unrelated to them in a model that nobody has trained so.
 """
 
 from collections.abc import Iterator
@@ -110,7 +110,7 @@ def answer(rows: Rows) -> Answer:
     unmoved = str(control.details["change in accuracy"]).split()[0] if control else ""
     return Answer.of(
         Standing(min(up.verdict, down.verdict, key=rules.WORST_FIRST.index)),
-        f"Adapters trained to keep the predictions move α on their own answers by {alpha[0]} and "
+        f"Adapters trained to keep the predictions move α by {alpha[0]} and "
         f"{alpha[1]}. Accuracy changes by {right[0]} and {right[1]}.",
-        f"A control, trained not to move α, changes it by {unmoved}." if unmoved else "",
+        f"With a control adapter trained to leave α alone, accuracy changes by {unmoved}." if unmoved else "",
     )

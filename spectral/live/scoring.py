@@ -70,7 +70,9 @@ def score_tasks(
     chances = np.full(len(tasks), fitted.without_answer)
     if entries or logits:
         depth = max(probed_layers(layers)) + 1 if fitted.probe and not logits else None
-        chances[rows] = measure_each(model, [*requests.values()], chance, depth=depth, **running)
+        chances[rows] = measure_each(
+            model, [*requests.values()], chance, depth=depth, label="score", **running
+        )
     else:
         chances[rows] = [chance(at) for at in range(len(rows))]
     return chances

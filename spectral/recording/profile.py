@@ -134,6 +134,7 @@ def measure_each(
     *,
     batch_size: int | None = None,
     shown: bool = False,
+    label: str = "profile",
     owned: bool = False,
     depth: int | None = None,
 ) -> list[Result]:
@@ -147,7 +148,7 @@ def measure_each(
     requests = [requests[at] for at in order]
     budget = BatchBudget(batch_size or len(order), sum(request.longest for request in requests))
     results, done = {}, 0
-    with progress_bar("reading", budget.tokens, shown=shown) as advance, explain_oom(), OneDNNMode():
+    with progress_bar(label, budget.tokens, shown=shown) as advance, explain_oom(), OneDNNMode():
         for at, transcript in decoding.transcribe(model, requests, budget=budget, owned=owned, depth=depth):
             results[order[at]] = measure(order[at], transcript)
             done += requests[at].fed

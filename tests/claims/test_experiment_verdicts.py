@@ -52,6 +52,13 @@ def test_ties_are_shared_and_a_sample_with_no_answer_is_never_preferred():
     assert found == {VOTE: [0.5, 0, 1, 0], RANDOM: [0.5, 0.25, 1, 0], ALPHA: [1, 1, 1, 0]}
 
 
+def test_a_weighted_vote_adds_up_the_chances_of_each_answer():
+    answers = np.array([[0, 0, 0, 1, 2]] * 2)
+    chances = np.array([[0, 0.3, 0.3, 0.5, 0.1], [0, 0.2, 0.2, 0.5, 0.1]])
+    run = sampled(2, answer=answers, right=answers == 0, **{"chance.best": chances})
+    assert adaptive.chosen(run, next(iter(adaptive.WEIGHTED)), [1, 2, 3, 4]).tolist() == [1, 0]
+
+
 def test_retrying_the_doubtful_is_compared_at_equal_tokens():
     run = sampled(within=3, between=3)
     tokens, accuracy = adaptive.retrying(run, ALPHA)

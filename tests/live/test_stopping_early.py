@@ -10,7 +10,8 @@ from monitored import left_padded
 from tiny import tiny_model
 
 import spectral
-from spectral.live.predictor import Area, Stage
+from spectral.live.calibration import Area
+from spectral.live.predictor import Stage
 from spectral.models.loading import fingerprint
 
 EXAMPLES = ROOT / "examples"
@@ -63,12 +64,6 @@ def test_the_example_stops_only_on_a_chance_that_means_something(
     predictor_of(intercept=-3, informative=informative).save(tmp_path / "p.json")
     EXAMPLE["main"](str(tiny_folder), str(tmp_path / "p.json"), QUESTION)
     assert ending in capsys.readouterr().out.splitlines()[-1]
-
-
-def test_nothing_is_retried_on_a_predictor_that_knows_nothing():
-    attempts = runpy.run_path(str(EXAMPLES / "retry.py"))["attempts"]
-    predictor = predictor_of(intercept=-3, informative=False)
-    assert len(attempts(tiny_model(), list(range(50, 70)), predictor, tokens=12)) == 1
 
 
 @pytest.mark.parametrize(

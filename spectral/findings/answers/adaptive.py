@@ -23,6 +23,7 @@ _SCORES = {
     LOWEST: ("mean_alpha", -1),
 }
 RULES = (VOTE, RANDOM, *_SCORES)
+WEIGHTED = {f"a vote weighted by {rule}": _SCORES[rule][0] for rule in (BEST, ALPHA)}
 
 
 def samples(run: Run) -> list[int]:
@@ -36,7 +37,8 @@ def _scores(run: Run, rule: str, attempts: list[int]) -> np.ndarray:
         name, sign = _SCORES[rule]
         scores = sign * run[name][:, attempts]
     else:
-        scores = (answers[:, :, None] == answers[:, None]).sum(2) * (rule == VOTE)
+        weights = run[WEIGHTED[rule]][:, None, attempts] if rule in WEIGHTED else rule == VOTE
+        scores = ((answers[:, :, None] == answers[:, None]) * weights).sum(2)
     return np.where((answers >= 0) & np.isfinite(scores), scores, np.finfo(np.float32).min)
 
 
@@ -66,9 +68,9 @@ def within_problems(run: Run, rule: str) -> Estimate:
     return mean(areas(scores, right[mixed], np.zeros(right.shape[1], int)), UNIT)
 
 
-def _retry(run: Run) -> tuple[np.ndarray, np.ndarray]:
-    """What each problem would cost and gain if its samples joined its greedy response in a vote."""
-    gain = chosen(run, VOTE, [0, *samples(run)]) - run["right"][:, 0]
+def _retry(run: Run, then: str = VOTE) -> tuple[np.ndarray, np.ndarray]:
+    """What each problem would cost and gain if `then` chose among its greedy response and its samples."""
+    gain = chosen(run, then, [0, *samples(run)]) - run["right"][:, 0]
     return run["length"][:, samples(run)].sum(1), gain
 
 
@@ -83,9 +85,9 @@ def retrying(run: Run, rule: str) -> tuple[np.ndarray, np.ndarray]:
     return run["length"][:, 0].mean() + cost, run["right"][:, 0].mean() + gain
 
 
-def retrying_the_doubtful(run: Run, rule: str) -> Estimate:
+def retrying_the_doubtful(run: Run, rule: str, then: str = VOTE) -> Estimate:
     """The accuracy on retrying the more doubtful half, less that on retrying at random at equal tokens."""
-    (cost, gain), order = _retry(run), _doubtful_first(run, rule)
+    (cost, gain), order = _retry(run, then), _doubtful_first(run, rule)
     retried = np.isin(np.arange(len(order)), order[: len(order) // 2])
     share = cost[retried].sum() / cost.sum()
     # The term in `cost` adds up to zero. It lets the interval allow for `share` being an estimate.

@@ -26,14 +26,14 @@ ARRAYS = {
     "alpha": f"alpha.{BEFORE_ANSWER}",
     "effective_rank": f"effective_rank.{BEFORE_ANSWER}",
     "length": "answer_start",
-    "repetition": "tokens",
+    "repetition": "answer_start",
     "logprob": "logprobs",
     "token_entropy": "entropies",
     "probe": "probe_states",
     "hidden_score": f"hidden_score.{BEFORE_ANSWER}",
     "chain_of_embedding": "chain_of_embedding",
 }
-"""The array that each is made from."""
+"""The array that each needs. Every run has `answer_start`."""
 BY_TOKEN = ("logprob", "token_entropy")
 """Those that need logits."""
 

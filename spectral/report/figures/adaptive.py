@@ -6,6 +6,7 @@ from spectral.findings.answers import adaptive
 from spectral.findings.answers.adaptive import ALPHA, BEST, LOWEST, RANDOM, REFITTED, RULES
 from spectral.findings.answers.features import NAMES
 from spectral.harness.subjects import Catalog, with_evidence
+from spectral.report.figures.forest import legend_above
 from spectral.report.figures.style import COLOURS, Drawn, canvas
 from spectral.tasks.suites import ADAPTIVE
 
@@ -31,11 +32,9 @@ def draw(catalog: Catalog) -> Iterator[Drawn]:
             panel.set(title=title, xlabel="generated tokens a problem", ylabel="accuracy")
         retrying.sharey(choosing)
         choosing.autoscale(axis="y")
-        figure.legend(
-            *choosing.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False
-        )
+        legend_above(figure, panels)
         caption = (
-            f"{len(run['right'])} unseen GSM8K problems. The best signal is the {NAMES[run.manifest.details['best']]}. "
-            "A retry adds four samples to the greedy answer, and votes."
+            f"{len(run['right'])} unseen GSM8K problems. A retry adds four samples to the greedy answer, and "
+            f"votes. The best signal is the {NAMES[run.manifest.details['best']]}."
         )
         yield Drawn(f"adaptive-{model.key}", caption, figure)
