@@ -20,6 +20,7 @@ COMMANDS = {
     f"spectral compare {EVIDENCE}/smol135m/texts {EVIDENCE}/smol135m/texts": 2,
     f"spectral export {EVIDENCE}/smol135m/phase --out NEW.csv": 2,
     f"spectral predictor {EVIDENCE}/smolit135m --out NEW.json": 2,
+    f"spectral predictor {EVIDENCE}/smolit135m --signal best --out NEW.json": 2,
     f"spectral contrast {EVIDENCE}/smolit360m": 2,
     f"spectral signals {EVIDENCE}/smolit360m": 1,
     "spectral watch smolit135m Why? --max-new-tokens 50": 1,
