@@ -79,7 +79,7 @@ def main(name, file, out, evidence):
     folders = [out / f"{target:+.2f}" for target in TARGETS]
     for target, folder in zip(TARGETS, folders, strict=True):
         if not (folder / "kl.txt").exists():
-            train(own.protocol.model, stored_transcripts(own), target, folder)
+            train(locate(name).name, stored_transcripts(own), target, folder)
 
     settings = Settings(tasks=(file,), max_new_tokens=NEW_TOKENS, format=own.protocol.format)
     unseen = Suite(ADAPTERS, settings.own_suite.tasks[TRAINED_ON:][:PROBLEMS], NEW_TOKENS)
