@@ -21,6 +21,7 @@ from spectral.evidence.identity import Identity
 from spectral.evidence.measurements import Measurement, lacking_for_claims, measurement_of
 from spectral.evidence.protocol import FIRST_VERSIONS, PROTOCOLS, ModelProtocol, Protocol
 from spectral.stored import Content, NotStored, StoredFormat, require_checksum
+from spectral.tasks.suites import SCRIPTED
 
 MANIFEST = "manifest.json"
 Arrays = Mapping[str, np.ndarray]
@@ -107,7 +108,9 @@ class Run:
         by_default = entry.shipped and (manifest.suite in entry.suites or entry in lacking_for_claims(self))
         option = "" if held else " --missing" if by_default else " --all"
         remedy = f"To compute it, with no generating: {refresh_command(manifest, self.path)}{option}"
-        if manifest.identity.twin is not None:
+        if manifest.suite in SCRIPTED:
+            remedy = "It holds only what its script in examples/ records."
+        elif manifest.identity.twin is not None:
             remedy = "A twin stores only the spectra of its suite's default spans."
             if held or (by_default and entry.twins):
                 remedy = f"To compute it: {twin_command(manifest, self.path and self.path.parent)}"
@@ -224,8 +227,8 @@ def open_run(folder: str | PathLike[str]) -> Run:
 
 
 def run_folders(folder: Path) -> list[Path]:
-    """`folder` if it is a run, and otherwise the runs directly inside it."""
-    inside = sorted(path.parent for path in folder.glob(f"*/{MANIFEST}"))
+    """`folder` if it is a run, and otherwise the runs directly inside it, but for scripts' own."""
+    inside = sorted(path.parent for path in folder.glob(f"*/{MANIFEST}") if path.parent.name not in SCRIPTED)
     return inside if inside and not (folder / MANIFEST).exists() else [folder]
 
 

@@ -176,7 +176,7 @@ class EvidenceCatalog:
                 run = self.measurer.measure(key, suite)
         run = run.strictly()
         verify(run)
-        if self._request.replay and kind == "model":
+        if self._request.replay and kind == "model" and suite not in SCRIPTED:
             self.measurer.replay(key, run)
         self.origins[run] = origin
         return run

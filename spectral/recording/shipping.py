@@ -84,10 +84,8 @@ def ship_results(
     details: Mapping[str, Any] | None = None,
 ) -> Path:
     """Writes `root/<model>/<suite>`: an experiment's numbers, with the protocol and witness of its `run`."""
-    name, results = (
-        run.manifest.identity.name,
-        {array: np.asarray(values) for array, values in arrays.items()},
-    )
+    name = run.manifest.identity.name
+    results = {array: np.asarray(values) for array, values in arrays.items()}
     parts = {
         "witness": {array: run[array] for array in run.arrays if array.startswith("witness.")},
         "results": {array: one.astype("f4") if one.dtype == float else one for array, one in results.items()},

@@ -10,7 +10,7 @@ import pytest
 from commands import ROOT, rows_in, run, run_claims
 from tiny import downloaded
 
-from spectral import grade
+from spectral import grade, load_table
 from spectral.errors import SpectralError
 from spectral.evidence.format import Run, open_run
 from spectral.evidence.index import SHIPPED
@@ -93,6 +93,12 @@ def test_runs_on_public_files_hold_no_prompt():
     for stored in runs:
         in_prompt = np.arange(stored["tokens"].shape[1]) < stored["prompt_length"][:, None]
         assert (stored["tokens"][in_prompt] == -1).all()
+
+
+def test_runs_that_scripts_recorded_stop_neither_an_export_nor_a_replay(tmp_path):
+    assert "phase" in set(load_table(SHIPPED / "granite350m")["suite"])
+    result = run_claims("--claims-replay", "-k", "intervention or gsm8k_repeat", cwd=tmp_path)
+    assert result.returncode == 0, result.stdout[-2000:]
 
 
 def test_the_report_is_short():

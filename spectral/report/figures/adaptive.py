@@ -26,7 +26,7 @@ def draw(catalog: Catalog) -> Iterator[Drawn]:
             retrying.plot(tokens, accuracy, color=colours[rule])
         retrying.plot(tokens[[0, -1]], accuracy[[0, -1]], color=colours[RANDOM])
         for panel, title in zip(
-            panels, ("choosing among 1 to 4 samples", "retrying more and more problems"), strict=True
+            panels, ("choosing among 1 to 4 samples", "retrying the doubtful first"), strict=True
         ):
             panel.plot(tokens[0], accuracy[0], "k*", ms=10, label="greedy")
             panel.set(title=title, xlabel="generated tokens a problem", ylabel="accuracy")
