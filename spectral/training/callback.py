@@ -1,7 +1,7 @@
 """Logging a data set's spectra from a transformers `Trainer`, and warning when a layer collapses."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from inspect import signature
 from numbers import Integral
 from typing import Any
@@ -51,6 +51,8 @@ class SpectralCallback(TrainerCallback):
             raise SpectralError(f"every must be a whole number of steps, at least 1, not {every!r:.60}.")
         if not 0 <= collapse < 1:
             raise SpectralError(f"collapse is a share of the highest RankMe, in [0, 1), not {collapse}.")
+        if isinstance(options.get("modules"), Iterator):  # Every measurement reads them.
+            options["modules"] = list(options["modules"])
         self.collapsed: dict[int | str, int] = {}
         self._batches, self._every, self._collapse = batches, every, collapse
         self._options: dict[str, Any] = {"progress": False} | options

@@ -76,6 +76,14 @@ def test_a_collapsed_layer_gets_one_warning(tmp_path):
     assert callback.collapsed == {"bert.encoder.layer.1": 4}
 
 
+def test_a_generator_of_modules_serves_every_measurement(tmp_path):
+    trainer = tiny_trainer(tmp_path)
+    names = (f"bert.encoder.layer.{layer}" for layer in range(2))
+    SpectralCallback(token_batches(), modules=names).attach(trainer)
+    trainer.train()
+    assert list(logged(trainer, "spectral/rankme/bert.encoder.layer.1")) == [0, 2, 4, 5]
+
+
 def test_a_resumed_run_remembers_its_highest_rankme(tmp_path):
     first = tiny_trainer(tmp_path, [Damage(1e-3)], save_strategy="steps", save_steps=4)
     SpectralCallback(token_batches(), collapse=0).attach(first)

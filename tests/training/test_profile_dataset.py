@@ -1,6 +1,7 @@
 from threading import Thread
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from encoders import DINOV2, MINILM, pretrained, tiny_encoder, token_batches
@@ -197,6 +198,12 @@ def test_covariances_that_do_not_fit_are_refused(monkeypatch):
     assert len(list(batches)) == 3
     with pytest.raises(SpectralError, match="covariances of 1 modules need"):
         profile_dataset(nn.Sequential(nn.Flatten()), IMAGES, modules="0")
+
+
+def test_the_figure_refuses_a_table_that_went_through_csv(tmp_path):
+    profile_dataset(tiny_encoder(), token_batches()).to_csv(tmp_path / "table.csv")
+    with pytest.raises(SpectralError, match="eigenvalues are text"):
+        plot_spectra(pd.read_csv(tmp_path / "table.csv"))
 
 
 def test_the_figure_shows_each_spectrum_and_its_fitted_range(tmp_path):

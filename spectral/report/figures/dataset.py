@@ -30,6 +30,8 @@ def plot_spectra(table: pd.DataFrame, path: str | Path | None = None) -> Figure:
     needed = {"module", "eigenvalues", "fit_first", "fit_last"}
     if not isinstance(table, pd.DataFrame) or table.empty or not needed <= set(table):
         raise SpectralError("plot_spectra needs one or more whole rows of a table from profile_dataset.")
+    if any(isinstance(values, str) for values in table["eigenvalues"]):
+        raise SpectralError("The eigenvalues are text, as CSV leaves them. Save the table with to_parquet.")
     figure, (panel,) = canvas(width=7.5, height=4)
     colours = colormaps["viridis"](np.linspace(0, 0.9, len(table)))
     labelled = np.linspace(0, len(table) - 1, _MOST_LABELS).round()
